@@ -1,0 +1,1 @@
+"""Recommenders that are fair between user groups when few users disclosed theirs."""

@@ -1,0 +1,16 @@
+"""The one error that users are meant to read."""
+
+
+class FairrecError(Exception):
+    """A fault in the data or the settings.
+
+    `code` is stable and meant for programs; `detail` names the cause and the mend.
+    """
+
+    def __init__(self, code: str, detail: str) -> None:
+        super().__init__(code, detail)
+        self.code = code
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return self.detail

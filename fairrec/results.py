@@ -1,0 +1,176 @@
+"""What a run or an audit finds. Figures describe groups, never one person."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Verdict = Literal["pass", "fail", "inconclusive"]
+Stratum = Literal["disclosed", "inferred", "not_inferred"]
+
+MIN_GROUP_USERS = 5
+"""A figure about fewer users could expose one of them, and is withheld (null)."""
+
+
+class Finding(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Interval(Finding):
+    """An estimate and its 95% interval."""
+
+    estimate: float
+    low: float
+    high: float
+
+
+class Measure(Interval):
+    true: float | None = None
+    """Set only where the evaluation knows every user's attribute."""
+
+
+class Gap(Measure):
+    """The largest absolute difference between two groups' means."""
+
+    disclosed_only: float | None = None
+    """The gap among the users who disclosed."""
+    worst_case: float | None = None
+    """The largest gap in DRFO's ambiguity set (equation 10)."""
+
+
+class CategoryExposure(Finding):
+    gap: Gap
+    by_group: dict[str, Measure]
+    """The category's share of each group's lists."""
+
+
+class Exposure(Gap):
+    """The gap of the most uneven category."""
+
+    category: str
+    by_category: dict[str, CategoryExposure]
+
+
+class GroupFigures(Finding):
+    mean_score: Measure | None = None
+    rmse: Measure | None = None
+    ndcg: Measure | None = None
+    recall: Measure | None = None
+    coverage: float | None = None
+    """Share of the catalogue in the lists of the group's disclosed users."""
+
+
+class StratumFigures(Finding):
+    """The criterion within disclosed, inferred or not-inferred users."""
+
+    users: int
+    gap: Measure
+    deviation: dict[str, Measure | None]
+    """Each group's mean in this stratum, less the mean of all users (the paper's Figure 4)."""
+
+
+class Accuracy(Finding):
+    rmse: float | None = None
+    ndcg: float | None = None
+    recall: float | None = None
+    coverage: float | None = None
+    """Share of the catalogue that is in someone's list."""
+
+
+class Evaluation(Accuracy):
+    """One model's audit. Without an attribute it holds accuracy alone."""
+
+    verdict: Verdict | None = None
+    covers: Literal["scores", "lists"] | None = None
+    dp: Gap | None = None
+    equal_opportunity: Gap | None = None
+    exposure: Exposure | None = None
+    ratio: Measure | None = None
+    """The lowest group mean of the criterion over the highest."""
+    by_group: dict[str, GroupFigures] = {}
+    strata: dict[Stratum, StratumFigures | None] = {}
+    assumption: str | None = None
+    """What the intervals take for granted."""
+    bias_to_change_verdict: float | None = None
+    """How far the gap among undisclosed users would have to lie from its estimate, unseen, for
+    the verdict to be another. Null where everyone disclosed."""
+
+
+class GroupData(Finding):
+    users: int
+    interactions: int
+    positive_share: float
+
+
+class DataSummary(Finding):
+    """The rows left by the filters."""
+
+    users: int
+    items: int
+    interactions: int
+    groups: dict[str, GroupData] = {}
+    """Counts users whose group the evaluation knows."""
+    fingerprint: str
+    """Hash of the dataset's content."""
+
+
+class UserCounts(Finding):
+    disclosed: int
+    inferred: int
+    not_inferred: int
+
+
+class ReconstructionQuality(Finding):
+    auc: float
+    """Out of fold, on disclosed users; with more groups, the mean of each against the rest."""
+    rho: dict[str, Interval]
+    """The share of a group's rows whose user is reconstructed wrongly (Theorem 1)."""
+    prior_mismatch: dict[str, float]
+    """The appendix's further term, for reconstructed shares that differ from the true ones."""
+
+
+class Candidate(Finding):
+    """A model that the method tried, on validation rows."""
+
+    strength: float
+    """Lambda or kappa; 0 is the base model."""
+    step: int | None = None
+    rmse: float | None = None
+    ndcg: float | None = None
+    gap: float
+    gap_sd: float
+    within_budget: bool
+    chosen: bool = False
+
+
+class Validation(Finding):
+    metric: Literal["rmse", "ndcg"]
+    baseline: float
+    limit: float
+    """The worst value that `accuracy_budget` allows."""
+    model: float
+
+
+class AuditResult(Finding):
+    data: DataSummary
+    users: UserCounts | None = None
+    reconstruction: ReconstructionQuality | None = None
+    test: Evaluation
+    notes: list[str] = []
+    """What a reader should know before relying on the figures."""
+    timings: dict[str, float] = {}
+    """Seconds for each stage."""
+    versions: dict[str, str] = {}
+
+
+class RunResult(AuditResult):
+    baseline: Evaluation
+    """The model before the fairness step."""
+    popularity: Accuracy
+    """Lists of the most popular items, for comparison."""
+    validation: Validation
+    frontier: list[Candidate] = []
+    chosen: dict[str, float] = {}
+    """The settings that the searches arrived at."""
+    served: Evaluation | None = None
+    """With `refit`: the served model on rows that it was trained on. `test` stays held out."""
+    device: str
