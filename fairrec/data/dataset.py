@@ -1,10 +1,16 @@
 """A dataset in memory: typed arrays over numbered users and items."""
 
-from dataclasses import dataclass, field
+import hashlib
+import json
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from fairrec.types import Floats, Ints
+from fairrec.types import Floats, Ints, Mask
 
 UNDISCLOSED = -1
 REFUSED, UNSTATED, ALLOWED = 0, -1, 1
@@ -16,6 +22,17 @@ class Attribute:
     """The distinct values, sorted."""
     codes: Ints
     """For each user an index into `values`, or `UNDISCLOSED`."""
+
+    @classmethod
+    def from_text(cls, text: pa.Array) -> Self:
+        """From one value a user, null where undisclosed."""
+        values = pc.unique(text).drop_null().sort()
+        codes = pc.index_in(text, values).fill_null(UNDISCLOSED)
+        return cls(values.to_pylist(), np.array(codes))
+
+    def to_text(self) -> pa.Array:
+        codes = pa.array(self.codes, mask=self.codes == UNDISCLOSED)
+        return pa.array(self.values, pa.string()).take(codes)
 
 
 @dataclass(frozen=True)
@@ -39,6 +56,10 @@ class Dataset:
     """For each item, text or null."""
     categories: pa.Array | None = None
     """For each item, a list of text."""
+    idle_users: pa.Table | None = None
+    """Users without a row yet, as in `user_table`: a refusal must hold when their rows arrive."""
+    idle_items: pa.Table | None = None
+    """Items without a row yet, as in `item_table`."""
 
     @property
     def n_users(self) -> int:
@@ -47,3 +68,81 @@ class Dataset:
     @property
     def n_items(self) -> int:
         return len(self.item_ids)
+
+    def user_table(self) -> pa.Table:
+        """`user_id`, `allow_inference` and the attributes, by user number; idle users follow."""
+        consent = pa.array(self.consent == ALLOWED, mask=self.consent == UNSTATED)
+        columns = {name: attribute.to_text() for name, attribute in self.attributes.items()}
+        table = pa.table({"user_id": self.user_ids, "allow_inference": consent, **columns})
+        return table if self.idle_users is None else pa.concat_tables([table, self.idle_users])
+
+    def item_table(self) -> pa.Table:
+        """`item_id` and any `title` and `categories`, by item number; idle items follow."""
+        columns = {"item_id": self.item_ids, "title": self.titles, "categories": self.categories}
+        table = pa.table({name: values for name, values in columns.items() if values is not None})
+        return table if self.idle_items is None else pa.concat_tables([table, self.idle_items])
+
+    def with_users(self, table: pa.Table) -> Self:
+        """With the users' ids, consent and attributes from a table such as `user_table` gives."""
+        active = table.slice(0, self.n_users)
+        columns = {name: active[name].combine_chunks() for name in table.column_names}
+        return replace(
+            self,
+            user_ids=columns.pop("user_id"),
+            consent=np.array(columns.pop("allow_inference").cast(pa.int8()).fill_null(UNSTATED)),
+            attributes={name: Attribute.from_text(text) for name, text in columns.items()},
+            idle_users=table.slice(self.n_users) or None,
+        )
+
+    def with_items(self, table: pa.Table) -> Self:
+        """With the items' ids, titles and categories from a table such as `item_table` gives."""
+        active = table.slice(0, self.n_items)
+        columns = {name: active[name].combine_chunks() for name in table.column_names}
+        return replace(
+            self,
+            item_ids=columns["item_id"],
+            titles=columns.get("title"),
+            categories=columns.get("categories"),
+            idle_items=table.slice(self.n_items) or None,
+        )
+
+    def keep_rows(self, keep: Mask) -> Self:
+        """Only the marked rows, without the users and items that are left with none."""
+        user, users = _renumber(self.user[keep], self.n_users)
+        item, items = _renumber(self.item[keep], self.n_items)
+        if keep.all() and users.all() and items.all():
+            return self
+        return replace(
+            self,
+            user_ids=self.user_ids.filter(users),
+            item_ids=self.item_ids.filter(items),
+            user=user,
+            item=item,
+            rating=None if self.rating is None else self.rating[keep],
+            timestamp=None if self.timestamp is None else self.timestamp[keep],
+            consent=self.consent[users],
+            attributes={
+                name: Attribute.from_text(attribute.to_text().filter(users))
+                for name, attribute in self.attributes.items()
+            },
+            titles=None if self.titles is None else self.titles.filter(items),
+            categories=None if self.categories is None else self.categories.filter(items),
+        )
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the content, whatever file or order of rows it came from."""
+        digest = hashlib.sha256()
+        for table in self.user_table().slice(0, self.n_users), self.item_table()[: self.n_items]:
+            digest.update(json.dumps(table.to_pydict(), sort_keys=True).encode())
+        rows = (self.user, "<i4"), (self.item, "<i4"), (self.rating, "<f4"), (self.timestamp, "<i8")
+        for values, dtype in rows:
+            digest.update(b"none" if values is None else np.ascontiguousarray(values, dtype).data)
+        return digest.hexdigest()[:32]
+
+
+def _renumber(numbers: Ints, count: int) -> tuple[Ints, Mask]:
+    """Close the gaps that absent numbers leave, and mark those that are present."""
+    present = np.zeros(count, bool)
+    present[numbers] = True
+    return (np.cumsum(present, dtype=np.int32) - 1)[numbers], present

@@ -1,6 +1,16 @@
 """What a dataset holds, in terms that expose nobody and that decide whether a run can start."""
 
-from fairrec.results import Finding
+import math
+
+import numpy as np
+import pyarrow.compute as pc
+from pydantic import Field
+
+from fairrec.data.dataset import ALLOWED, REFUSED, UNDISCLOSED, UNSTATED, Attribute, Dataset
+from fairrec.results import MIN_GROUP_USERS, Finding
+from fairrec.types import Ints
+
+MOST_NAMED_GROUPS = 100
 
 
 class RatingScale(Finding):
@@ -19,6 +29,33 @@ class AttributeProfile(Finding):
     """Undisclosed users whose `allow_inference` is empty."""
 
 
+class FileProfile(Finding):
+    """How one file was read."""
+
+    format: str
+    compression: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    header: bool = True
+    columns: dict[str, str] = Field(default_factory=dict)
+    """For each column that was used, its name in the file, or its position without a header."""
+    ignored_columns: dict[str, str] = Field(default_factory=dict)
+    """For each column that was not, the reason."""
+    rows: int = 0
+    title_rows: int = 0
+    """Lines above the header."""
+    empty_rows: int = 0
+    """Rows with separators but no values. Blank lines are not counted."""
+    merged_rows: int = 0
+    """Repeats of a pair, user or item. Of a pair's rows the latest stays, or else the last."""
+    idle_rows: int = 0
+    """Users or items without an interaction. They wait for an append that brings one."""
+    erased_rows: int = 0
+    """Rows left out because their user has been erased."""
+    timestamps: str | None = None
+    """How timestamps were understood."""
+
+
 class Profile(Finding):
     interactions: int
     users: int
@@ -29,3 +66,51 @@ class Profile(Finding):
     attributes: dict[str, AttributeProfile]
     consent: dict[str, int]
     """Users whose `allow_inference` is `allowed`, `refused` or `unstated`."""
+    files: dict[str, FileProfile] = Field(default_factory=dict)
+    """How each uploaded part was read, and what was merged or skipped."""
+
+
+def describe(dataset: Dataset, files: dict[str, FileProfile] | None = None) -> Profile:
+    ratings, categories = None, []
+    if dataset.rating is not None and len(dataset.rating):
+        distinct = pc.unique(dataset.rating).to_numpy()
+        # Through text, so that a float32 4.1 reads 4.1.
+        low, high = float(str(distinct.min())), float(str(distinct.max()))
+        ratings = RatingScale(low=low, high=high, distinct=len(distinct))
+    if dataset.categories is not None:
+        categories = pc.unique(dataset.categories.flatten()).sort().to_pylist()
+    answers = {"allowed": ALLOWED, "refused": REFUSED, "unstated": UNSTATED}
+    return Profile(
+        interactions=len(dataset.user),
+        users=dataset.n_users,
+        items=dataset.n_items,
+        ratings=ratings,
+        timestamps=dataset.timestamp is not None,
+        categories=categories,
+        attributes={
+            name: _describe_attribute(attribute, dataset.consent)
+            for name, attribute in dataset.attributes.items()
+        },
+        consent={name: int((dataset.consent == code).sum()) for name, code in answers.items()},
+        files=files or {},
+    )
+
+
+def _describe_attribute(attribute: Attribute, consent: Ints) -> AttributeProfile:
+    disclosed = attribute.codes != UNDISCLOSED
+    sizes = np.bincount(attribute.codes[disclosed], minlength=len(attribute.values)).tolist()
+    named = zip(attribute.values, sizes, strict=True) if len(sizes) <= MOST_NAMED_GROUPS else ()
+    return AttributeProfile(
+        disclosed_share=disclosed.sum() / max(len(disclosed), 1),
+        distinct=len(sizes),
+        numeric=bool(sizes) and all(map(_is_number, attribute.values)),
+        groups={value: size for value, size in named if size >= MIN_GROUP_USERS},
+        without_stated_consent=int((consent[~disclosed] == UNSTATED).sum()),
+    )
+
+
+def _is_number(text: str) -> bool:
+    try:
+        return math.isfinite(float(text))
+    except ValueError:
+        return False

@@ -1,0 +1,60 @@
+"""What an upload may say about its files, where they do not say it themselves."""
+
+import codecs
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from fairrec.spec import Name, Settings
+
+MAX_COLUMNS = 1000
+Names = Annotated[list[Name], Field(max_length=MAX_COLUMNS)]
+
+
+class FileOptions(Settings):
+    columns: Annotated[list[Name | None], Field(min_length=1, max_length=MAX_COLUMNS)] | None = None
+    """Names for a file with no header, from the left. Null, and the list's end, skip columns."""
+    rename: dict[str, Name | None] = Field({}, max_length=MAX_COLUMNS)
+    """From a name in the header to the name wanted, or to null to skip that column."""
+    separator: str | None = Field(None, pattern=r"^(::|[\t -!#-~])$")
+    """One character, or `::`. Default: comma, semicolon, tab, pipe or `::`, as the file shows."""
+    encoding: str | None = None
+    """Default: as a byte order mark says, else UTF-8, else Windows-1252."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, needed only where a number such as `1,234` could be read both ways."""
+    date_format: str | None = Field(None, min_length=2, max_length=50)
+    """For `timestamp`, as in `%d/%m/%Y %H:%M`; needed only where day and month both fit."""
+    sheet: Name | None = None
+    """The sheet of a workbook, or the file inside a zip, where there are several."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, name: str | None) -> str | None:
+        if name is None:
+            return None
+        try:
+            "".encode(name)
+        except (LookupError, ValueError):
+            raise ValueError(f"{name!r} is no text encoding; try `utf-8` or `cp1252`") from None
+        return codecs.lookup(name).name
+
+
+class DatasetOptions(Settings):
+    interactions: FileOptions = FileOptions()
+    users: FileOptions = FileOptions()
+    items: FileOptions = FileOptions()
+    attributes: Names | None = None
+    """Keep only these attributes. Default: every further column about users."""
+    missing_values: list[str] | None = Field(None, max_length=100)
+    """What means undisclosed, in any case, besides an empty cell. Default: `NULL`, `N/A`, `?`,
+    `unknown`, `prefer not to say` and the like."""
+
+
+class Limits(Settings):
+    """Past any of these a file is refused as soon as that shows."""
+
+    unpacked_bytes: int = 16 * 2**30
+    line_bytes: int = 2**20
+    columns: int = MAX_COLUMNS
+    workbook_bytes: int = 512 * 2**20
+    """Unpacked. A workbook is read whole, so its limit is lower."""
