@@ -1,0 +1,32 @@
+"""What a model answers: plain dictionaries, the same in the library and over HTTP."""
+
+from typing import Literal, NotRequired, TypeAlias
+
+from typing_extensions import TypedDict
+
+Fallback: TypeAlias = Literal["unknown_user", "unknown_item", "history"]
+
+
+class ScoredItem(TypedDict):
+    """`title` is there where the dataset has one."""
+
+    item_id: str
+    score: float
+    title: NotRequired[str]
+
+
+class Recommendations(TypedDict):
+    """One user's list, best first. `fallback` is null where the model was trained on the user."""
+
+    user_id: str
+    fallback: Fallback | None
+    items: list[ScoredItem]
+
+
+class PairScore(TypedDict):
+    """`fallback` is null where the model was trained on both the user and the item."""
+
+    user_id: str
+    item_id: str
+    score: float
+    fallback: Fallback | None

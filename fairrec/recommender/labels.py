@@ -1,0 +1,92 @@
+"""Who and what a model's numbers stand for."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from fairrec.errors import FairrecError
+from fairrec.types import Ints, Mask
+
+Id: TypeAlias = str | int
+"""Ids are text; an integer is taken as its digits."""
+
+
+def as_text(ids: Iterable[Id]) -> list[str]:
+    if isinstance(ids, str):
+        raise TypeError(f"expected a list of ids, as in [{ids!r}]")
+    return [str(id_) for id_ in ids]
+
+
+@dataclass(frozen=True)
+class Users:
+    ids: list[str]
+    """The trained users, then those whom the run's filters left out."""
+    refused: frozenset[str]
+    """Untrained users for whom consent is not to be assumed."""
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        return {user_id: number for number, user_id in enumerate(self.ids)}
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    ids: list[str]
+    titles: list[str | None]
+    categories: dict[str, list[int]]
+    """The numbers of each category's items."""
+
+    @classmethod
+    def of(
+        cls, ids: list[str], titles: list[str | None], categories: list[list[str] | None]
+    ) -> "Catalogue":
+        members = defaultdict(list)
+        for number, names in enumerate(categories):
+            for name in names or ():
+                members[name].append(number)
+        return cls(ids, titles, dict(sorted(members.items())))
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        return {item_id: number for number, item_id in enumerate(self.ids)}
+
+    @cached_property
+    def _members(self) -> dict[str, Ints]:
+        return {name: np.array(items) for name, items in self.categories.items()}
+
+    def known(self, ids: Iterable[Id]) -> Ints:
+        """The numbers of those `ids` that are in the catalogue."""
+        numbers = map(self.numbers.get, as_text(ids))
+        return np.array([number for number in numbers if number is not None], np.int32)
+
+    def allowed(
+        self,
+        candidates: Iterable[Id] | None = None,
+        exclude: Iterable[Id] | None = None,
+        categories: Iterable[str] | None = None,
+    ) -> Mask:
+        """The items that pass all the filters that are given."""
+        allowed = np.full(len(self.ids), candidates is None)
+        if candidates is not None:
+            allowed[self.known(candidates)] = True
+        if exclude is not None:
+            allowed[self.known(exclude)] = False
+        if categories is not None:
+            allowed &= self._in_any(as_text(categories))
+        return allowed
+
+    def _in_any(self, categories: list[str]) -> Mask:
+        if not self.categories:
+            raise FairrecError(
+                "no_categories",
+                "This model's items have no categories. Leave out `categories`, or train on a "
+                "dataset whose items file has that column.",
+            )
+        member = np.zeros(len(self.ids), bool)
+        for name in self._members.keys() & categories:
+            member[self._members[name]] = True
+        return member

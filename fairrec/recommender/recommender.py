@@ -1,0 +1,248 @@
+"""A trained model with its ids: build it, store it, and ask it for lists and scores."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow.compute as pc
+
+from fairrec.data.dataset import REFUSED, Dataset
+from fairrec.errors import FairrecError
+from fairrec.recommender import file as model_file
+from fairrec.recommender.answers import Fallback, PairScore, Recommendations, ScoredItem
+from fairrec.recommender.labels import Catalogue, Id, Users, as_text
+from fairrec.recommender.new_users import NewUsers
+from fairrec.top_k import NO_ITEM, Seen, best_of_row, gather
+from fairrec.types import Floats, Ints, Location, Mask
+from fairrec.weights import Weights
+
+_BLOCK_FROM = 16
+"""Below this many users, one list at a time is quicker than setting up a block."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Recommender:
+    """Immutable, and safe to share between threads. It holds nobody's attribute."""
+
+    weights: Weights
+    users: Users
+    catalogue: Catalogue
+    seen: Seen
+    popularity: Floats
+    """The share of users who have each item."""
+
+    @classmethod
+    def build(cls, weights: Weights, dataset: Dataset, unfiltered: Dataset | None = None) -> Self:
+        """`dataset` numbers its users and items as `weights` does.
+
+        Users whom a filter took out of `unfiltered` get no factors, but what they have seen and
+        what they refused still count.
+        """
+        nothing = [None] * dataset.n_items
+        catalogue = Catalogue.of(
+            dataset.item_ids.to_pylist(),
+            nothing if dataset.titles is None else dataset.titles.to_pylist(),
+            nothing if dataset.categories is None else dataset.categories.to_pylist(),
+        )
+        user_ids, refused = dataset.user_ids.to_pylist(), []
+        counts, items = np.bincount(dataset.user, minlength=dataset.n_users), dataset.item
+        if unfiltered is not None and unfiltered.n_users > dataset.n_users:
+            left_out = ~np.asarray(pc.is_in(unfiltered.user_ids, dataset.user_ids))
+            rows = left_out[unfiltered.user]
+            numbers = pc.index_in(unfiltered.item_ids, dataset.item_ids).fill_null(NO_ITEM)
+            user, item = unfiltered.user[rows], np.asarray(numbers)[unfiltered.item[rows]]
+            user, item = user[item != NO_ITEM], item[item != NO_ITEM]
+            counts = np.append(counts, np.bincount(user, minlength=len(left_out))[left_out])
+            items = np.append(items, item)
+            user_ids += unfiltered.user_ids.filter(left_out).to_pylist()
+            if weights.corrects_new_users:
+                refusing = left_out & (unfiltered.consent == REFUSED)
+                refused = unfiltered.user_ids.filter(refusing).to_pylist()
+        popularity = np.bincount(dataset.item, minlength=dataset.n_items) / dataset.n_users
+        return cls(
+            weights,
+            Users(user_ids, frozenset(refused)),
+            catalogue,
+            Seen.from_counts(counts, items),
+            popularity.astype(np.float32),
+        )
+
+    @classmethod
+    def load(cls, file: Location | str) -> Self:
+        return cls(*model_file.read(Path(file) if isinstance(file, str) else file))
+
+    def save(self, file: Location | str) -> None:
+        """Write one safetensors file, which replaces any other at that place atomically."""
+        file = Path(file) if isinstance(file, str) else file
+        model_file.write(file, self.weights, self.users, self.catalogue, self.seen, self.popularity)
+
+    def __repr__(self) -> str:
+        sizes = f"{self.n_trained} users, {len(self.catalogue.ids)} items"
+        return f"<Recommender: {self.weights.objective}, {sizes}>"
+
+    @property
+    def n_trained(self) -> int:
+        """Users with a lower number have factors."""
+        return len(self.weights.user_factors)
+
+    def recommend(
+        self,
+        user_ids: Iterable[Id],
+        k: int = 10,
+        *,
+        exclude_seen: bool = True,
+        candidates: Iterable[Id] | None = None,
+        exclude: Iterable[Id] | None = None,
+        categories: Iterable[str] | None = None,
+        history: Mapping[str, Iterable[Id]] | None = None,
+        available: Mask | None = None,
+    ) -> list[Recommendations]:
+        """Each user's k best items among those that pass every filter. Ties go by item id.
+
+        An untrained user is fitted to their `history` of liked items, or else gets the most
+        popular items. For anyone, the history counts as seen. Unknown items and categories match
+        nothing. `available` is a lasting filter, made once by `catalogue.allowed`.
+        """
+        if k < 1:
+            raise FairrecError("invalid_k", "`k` is the length of a list, and at least 1.")
+        ids, allowed = as_text(user_ids), available
+        if not (candidates is exclude is categories is None):
+            allowed = self.catalogue.allowed(candidates, exclude, categories)
+            allowed &= True if available is None else available
+        liked = {str(id_): self.catalogue.known(items) for id_, items in (history or {}).items()}
+
+        lists: dict[str, Recommendations] = {}
+        if len(ids) >= _BLOCK_FROM:
+            plain = [id_ for id_ in ids if self._is_trained(id_) and id_ not in liked]
+            items, scores = self.weights.top_k(
+                np.array([self.users.numbers[id_] for id_ in plain], int),
+                min(k, len(self.catalogue.ids)),
+                seen=self.seen if exclude_seen else None,
+                allowed=allowed,
+            )
+            for id_, row, row_scores in zip(plain, items, scores, strict=True):
+                lists[id_] = self._answer(id_, None, row, row_scores)
+        for id_ in ids:
+            if id_ not in lists:
+                lists[id_] = self._one_list(id_, k, exclude_seen, allowed, liked.get(id_))
+        return [lists[id_] for id_ in ids]
+
+    def score(self, pairs: Iterable[tuple[Id, Id]]) -> list[PairScore]:
+        """Score (user id, item id) pairs. The average user or item stands in for an unknown one."""
+        ids = [(str(user_id), str(item_id)) for user_id, item_id in pairs]
+        users = np.array([self.users.numbers.get(id_, self.n_trained) for id_, _ in ids], int)
+        items = np.array([self.catalogue.numbers.get(id_, NO_ITEM) for _, id_ in ids], int)
+        no_user, no_item = users >= self.n_trained, items == NO_ITEM
+        known = ~(no_user | no_item)
+        scores = np.empty(len(ids), np.float32)
+        scores[known] = self.weights.score(users[known], items[known])
+        if not known.all():
+            of_users, of_items = self._average_scores
+            scores[no_user] = of_items[items[no_user]]
+            scores[no_item & ~no_user] = of_users[users[no_item & ~no_user]]
+        fallbacks = np.where(no_user, "unknown_user", np.where(no_item, "unknown_item", ""))
+        return [
+            {"user_id": user_id, "item_id": item_id, "score": score, "fallback": fallback or None}
+            for (user_id, item_id), score, fallback in zip(
+                ids, scores.tolist(), fallbacks.tolist(), strict=True
+            )
+        ]
+
+    def without_users(self, user_ids: Iterable[Id]) -> Self:
+        """A model that has no id, factors or seen items of these users; itself if it had none."""
+        gone = set(as_text(user_ids))
+        if gone.isdisjoint(self.users.numbers) and gone.isdisjoint(self.users.refused):
+            return self
+        kept = np.flatnonzero([id_ not in gone for id_ in self.users.ids])
+        trained, weights = kept[kept < self.n_trained], self.weights
+        corrected = weights.corrected_users
+        return replace(
+            self,
+            weights=replace(
+                weights,
+                user_factors=weights.user_factors[trained],
+                user_bias=weights.user_bias[trained],
+                corrected_users=None if corrected is None else corrected[trained],
+            ),
+            users=Users([self.users.ids[number] for number in kept], self.users.refused - gone),
+            seen=Seen.from_counts(*gather(self.seen, kept)),
+        )
+
+    def without_consent(self, user_ids: Iterable[Id]) -> Self:
+        """A model whose exposure correction leaves these users out; itself if it did already."""
+        weights, ids = self.weights, set(as_text(user_ids))
+        if weights.corrected_users is None:
+            return self
+        trained = set(filter(self._is_trained, ids))
+        corrected = weights.corrected_users.copy()
+        corrected[[self.users.numbers[id_] for id_ in trained]] = False
+        refused = self.users.refused | (ids - trained if weights.corrects_new_users else set())
+        if refused == self.users.refused and np.array_equal(corrected, weights.corrected_users):
+            return self
+        return replace(
+            self,
+            weights=replace(weights, corrected_users=corrected),
+            users=Users(self.users.ids, refused),
+        )
+
+    def _is_trained(self, user_id: str) -> bool:
+        return self.users.numbers.get(user_id, self.n_trained) < self.n_trained
+
+    def _one_list(
+        self, user_id: str, k: int, exclude_seen: bool, allowed: Mask | None, liked: Ints | None
+    ) -> Recommendations:
+        weights, user = self.weights, self.users.numbers.get(user_id)
+        fallback: Fallback | None = None
+        if user is not None and user < self.n_trained:
+            corrected = weights.corrected_users is not None and weights.corrected_users[user]
+            raw = weights.all_items(weights.user_factors[user], corrected)
+            bias = weights.user_bias[user]
+        elif liked is not None and len(liked):
+            fallback = "history"
+            factors, bias = self._new_users.fit(np.unique(liked))
+            corrected = weights.corrects_new_users and user_id not in self.users.refused
+            raw = weights.all_items(factors, corrected)
+        else:
+            fallback, raw = "unknown_user", self.popularity.copy()
+        if allowed is not None:
+            raw = np.where(allowed, raw, -np.inf)
+        if exclude_seen and user is not None:
+            raw.put(self.seen.of(user), -np.inf)
+        if exclude_seen and liked is not None:
+            raw.put(liked, -np.inf)
+        items = best_of_row(raw, k)
+        scores = raw[items] if fallback == "unknown_user" else weights.link(raw[items] + bias)
+        return self._answer(user_id, fallback, items, scores)
+
+    def _answer(
+        self, user_id: str, fallback: Fallback | None, items: Ints, scores: Floats
+    ) -> Recommendations:
+        ids, titles = self.catalogue.ids, self.catalogue.titles
+        listed: list[ScoredItem] = [
+            {"item_id": ids[item], "score": score}
+            if (title := titles[item]) is None
+            else {"item_id": ids[item], "score": score, "title": title}
+            for item, score in zip(items.tolist(), scores.tolist(), strict=True)
+            if item != NO_ITEM
+        ]
+        return {"user_id": user_id, "fallback": fallback, "items": listed}
+
+    @cached_property
+    def _new_users(self) -> NewUsers:
+        return NewUsers(self.weights)
+
+    @cached_property
+    def _average_scores(self) -> tuple[Floats, Floats]:
+        """Each user's score of the average item; the average user's of each item, then of that."""
+        weights = self.weights
+        n_users = max(self.n_trained, 1)
+        of_users = weights.user_factors @ weights.item_factors.mean(axis=0) + weights.user_bias
+        of_items = weights.all_items(weights.user_factors.sum(axis=0) / n_users, corrected=False)
+        of_items += weights.user_bias.sum() / n_users
+        return (
+            weights.link(of_users + weights.item_bias.mean()),
+            weights.link(np.append(of_items, of_items.mean())),
+        )
