@@ -1,0 +1,77 @@
+"""How good top-k lists are. A list is a row of item numbers, best first, padded with `NO_ITEM`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairrec.data.split import Rows
+from fairrec.results import Accuracy
+from fairrec.types import Floats, Ints, Mask
+from fairrec.weights import NO_ITEM, Weights
+
+
+@dataclass(frozen=True)
+class ListQuality:
+    """One value a user."""
+
+    lists: Ints
+    n_items: int
+    judged: Mask
+    """Users with a positive held-out row. The others have 0 below, and count in no mean."""
+    ndcg: Floats
+    recall: Floats
+    """The share of the user's positive held-out items that the list holds."""
+
+    def overall(self) -> Accuracy:
+        anyone = self.judged.any()
+        return Accuracy(
+            ndcg=self.ndcg[self.judged].mean() if anyone else None,
+            recall=self.recall[self.judged].mean() if anyone else None,
+            coverage=coverage(self.lists, self.n_items),
+        )
+
+
+def top_lists(weights: Weights, seen: Rows, k: int) -> Ints:
+    """Every user's k best items, without those in `seen`."""
+    return weights.top_k(np.arange(seen.n_users), k, seen=seen)[0]
+
+
+def popular_lists(seen: Rows, k: int) -> Ints:
+    """For every user the k items with the most positive rows, without that user's own."""
+    popularity = np.bincount(seen.item[seen.positive], minlength=seen.n_items)
+    order = np.argsort(-popularity, kind="stable")
+    rank = np.argsort(order)
+    # A user's j-th best seen item has `rank - j` unseen ones before it, and pushes back every
+    # place from there on.
+    seen_ranks = np.sort(seen.user.astype(np.int64) * seen.n_items + rank[seen.item]) % seen.n_items
+    unseen_before = seen_ranks - (np.arange(len(seen)) - seen.offsets[seen.user])
+    near = unseen_before < k
+    pushes = np.bincount(
+        seen.user[near].astype(np.int64) * k + unseen_before[near], minlength=seen.n_users * k
+    )
+    ranks = np.arange(k) + pushes.reshape(-1, k).cumsum(1)
+    lists: Ints = np.append(order, NO_ITEM).astype(np.int32)[np.minimum(ranks, seen.n_items)]
+    return lists
+
+
+def judge_lists(lists: Ints, held_out: Rows, users: Ints | None = None) -> ListQuality:
+    """Compare lists with the positive held-out rows. `users` names their owners; default: all."""
+    users = np.arange(held_out.n_users) if users is None else users
+    wanted = held_out.where(held_out.positive)
+    pairs = wanted.user.astype(np.int64) * wanted.n_items + wanted.item
+    pairs = np.append(pairs, np.iinfo(np.int64).max)
+    listed = users[:, None].astype(np.int64) * wanted.n_items + lists
+    hits = (pairs[np.searchsorted(pairs, listed)] == listed) & (lists != NO_ITEM)
+
+    k = lists.shape[1]
+    discount = 1 / np.log2(np.arange(2, k + 2))
+    counts = wanted.counts[users]
+    ideal = discount.cumsum()[counts.clip(1, k) - 1]
+    return ListQuality(
+        lists, wanted.n_items, counts > 0, hits @ discount / ideal, hits.sum(1) / counts.clip(1)
+    )
+
+
+def coverage(lists: Ints, n_items: int) -> float:
+    """The share of the catalogue that is in at least one list."""
+    return np.count_nonzero(np.bincount(lists[lists != NO_ITEM])) / n_items

@@ -1,0 +1,114 @@
+"""Weighted least squares over all user-item pairs (Hu, Koren and Volinsky, 2008).
+
+    loss = sum_ui c_ui (y_ui - P_u . Q_i)^2 + regularisation (|P|^2 + |Q|^2)
+
+A positive pair has `y = 1` and `c = 1 + confidence`; every other has `y = 0` and `c = 1`. The other
+pairs enter through the Gram matrix alone, so a sweep costs only as much as the positive ones.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from fairrec.data.split import Rows
+from fairrec.training.sparse import Pattern
+
+OVERSHOOT = 1.4
+"""Stepping past the minimum anticipates the other side's answer. Below 2 the loss still falls."""
+TINY = 1e-30
+
+
+@dataclass(frozen=True)
+class Loss:
+    regularisation: float
+    confidence: float
+
+
+class Side:
+    """The positive pairs as one side sees them. Written for users; items are the transpose."""
+
+    def __init__(self, rows: Rows, device: torch.device) -> None:
+        self.pattern = Pattern(rows, device)
+        self.counts = torch.as_tensor(rows.counts[:, None], dtype=torch.float32, device=device)
+        frequency = np.bincount(rows.item, minlength=rows.n_items)[:, None] / len(rows)
+        self.frequency = torch.as_tensor(frequency, dtype=torch.float32, device=device)
+
+    def descend(
+        self, own: Tensor, other: Tensor, loss: Loss, *, steps: int = 1, overshoot: float = 1.0
+    ) -> Tensor:
+        """Preconditioned conjugate gradients from `own`, on every user's normal equations at once.
+
+        In the basis of `_whiten` they read `(I + confidence Q_u' Q_u) x = (1 + confidence) Q_u' 1`.
+        The preconditioner takes each of a user's items for a typical one. That is diagonal here,
+        and so near the truth that one step a sweep does the work of three plain ones.
+        """
+        pattern, confidence = self.pattern, loss.confidence
+        basis, dual_basis, typical = self._whiten(other, loss.regularisation)
+        solution, other = own @ dual_basis, other @ basis
+        diagonal = (confidence * typical * self.counts).add_(1)
+        errors = pattern.dots(solution, other).mul_(-confidence).add_(1 + confidence)
+        residual = pattern.sum_by_user(errors, other).sub_(solution)
+        direction = residual / diagonal
+        size = _row_dots(residual, direction)
+        for remaining in reversed(range(steps)):
+            along = pattern.dots(direction, other)
+            squares = torch.segment_reduce(along**2, "sum", offsets=pattern.offsets, unsafe=True)
+            curvature = _row_dots(direction, direction) + confidence * squares[:, None]
+            length = size / curvature.clamp_min(TINY)
+            solution.addcmul_(length, direction, value=overshoot)
+            if remaining:
+                residual -= length * (direction + confidence * pattern.sum_by_user(along, other))
+                steepest = residual / diagonal
+                previous, size = size, _row_dots(residual, steepest)
+                direction = steepest.addcmul_(size / previous.clamp_min(TINY), direction)
+        return solution @ basis.T
+
+    def _whiten(self, other: Tensor, regularisation: float) -> tuple[Tensor, Tensor, Tensor]:
+        """A basis in which `Q'Q + regularisation I` is the identity and a typical pair's
+        `Q_i' Q_i` is diagonal; the basis's inverse transpose; and that diagonal."""
+        spectrum, axes = torch.linalg.eigh((other.T @ other).double())
+        # The floor is float32's rounding: it only matters with next to no regularisation.
+        scale = (spectrum + regularisation).clamp_min(1e-6 * spectrum[-1]).sqrt()
+        white = axes / scale
+        typical, turn = torch.linalg.eigh(
+            white.T @ ((other * self.frequency).T @ other).double() @ white
+        )
+        return (white @ turn).float(), (axes * scale @ turn).float(), typical.clamp_min(0).float()
+
+
+class LeastSquares:
+    """The problem that the positive rows pose."""
+
+    def __init__(self, positives: Rows, device: torch.device) -> None:
+        self.rows = positives
+        self.device = device
+        self.users = Side(positives, device)
+        self.items = Side(_transpose(positives), device)
+
+    def start(self, factors: int, seed: int) -> tuple[Tensor, Tensor]:
+        """Drawn by numpy, so that a seed means the same on every device."""
+        random = np.random.default_rng(seed)
+        items = 0.01 * random.standard_normal((self.rows.n_items, factors), np.float32)
+        users = torch.zeros(self.rows.n_users, factors, device=self.device)
+        return users, torch.as_tensor(items, device=self.device)
+
+    def sweep(self, users: Tensor, items: Tensor, loss: Loss, sweeps: int) -> tuple[Tensor, Tensor]:
+        """Improve the two sides in turn."""
+        for _ in range(sweeps):
+            users = self.users.descend(users, items, loss, overshoot=OVERSHOOT)
+            items = self.items.descend(items, users, loss, overshoot=OVERSHOOT)
+        return users, items
+
+
+def _row_dots(left: Tensor, right: Tensor) -> Tensor:
+    return (left * right).sum(1, keepdim=True)
+
+
+def _transpose(rows: Rows) -> Rows:
+    by_item = csr_array((rows.positive, rows.item, rows.offsets), (rows.n_users, rows.n_items))
+    by_item = by_item.tocsc()
+    item = np.repeat(np.arange(rows.n_items, dtype=np.int32), np.diff(by_item.indptr))
+    return Rows(item, by_item.indices, by_item.data, rows.n_items, rows.n_users)

@@ -1,0 +1,140 @@
+"""The `ranking` objective: least squares over all pairs, with a search on validation NDCG."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fairrec.audit.lists import judge_lists
+from fairrec.data.split import Rows, Split
+from fairrec.errors import FairrecError
+from fairrec.progress import Step
+from fairrec.spec import ModelSpec
+from fairrec.training.least_squares import LeastSquares, Loss
+from fairrec.weights import Weights
+
+SWEEPS = 20
+TRIAL_SWEEPS = 8
+"""Enough to tell good settings from bad ones."""
+MAX_TRIALS = 10
+JUDGES = 10_000
+"""At most this many users' lists compare the trials, as each list scans the whole catalogue."""
+FINAL_STEPS = 6
+
+Point = tuple[int, int]
+"""Steps away from the first guess, in confidence and in regularisation."""
+
+
+def fit_ranking(
+    split: Split,
+    model: ModelSpec,
+    *,
+    k: int,
+    seed: int,
+    device: torch.device,
+    on_step: Callable[[float, Step], None],
+) -> tuple[Weights, dict[str, float]]:
+    """Train on `split.train`. Also gives the chosen settings, which `refit_ranking` takes."""
+    problem = LeastSquares(_positives(split.train, "training"), device)
+    judges = np.flatnonzero(_positives(split.validation, "validation").counts)
+    judges = np.sort(np.random.default_rng(seed).permutation(judges)[:JUDGES])
+    sweeps = model.max_steps or SWEEPS
+    trial_sweeps = min(sweeps, TRIAL_SWEEPS)
+    start = problem.start(model.factors, seed)
+    scores: dict[Loss, float] = {}
+    leader = start
+
+    def validate(weights: Weights, fraction: float, step: int) -> float:
+        lists, _ = weights.top_k(judges, k, seen=split.train)
+        ndcg = float(judge_lists(lists, split.validation, judges).ndcg.mean())
+        on_step(fraction, Step(stage="base", step=step, metrics={"ndcg": ndcg}))
+        return ndcg
+
+    def score(point: Point) -> float:
+        nonlocal leader
+        loss = _loss_at(point, model, problem.rows)
+        if loss not in scores and len(scores) < MAX_TRIALS:
+            factors = problem.sweep(*start, loss, trial_sweeps)
+            trials = len(scores) + 1
+            weights = _weights(problem, *factors, loss)
+            ndcg = validate(weights, trials / (MAX_TRIALS + 1), trials * trial_sweeps)
+            if ndcg > max(scores.values(), default=-1):
+                leader = factors
+            scores[loss] = ndcg
+        return scores.get(loss, -1)
+
+    loss = _loss_at(_climb(score), model, problem.rows)
+    weights = _finish(problem, leader, loss, sweeps - trial_sweeps)
+    validate(weights, 1, (len(scores) - 1) * trial_sweeps + sweeps + 1)
+    return weights, asdict(loss) | {"steps": sweeps}
+
+
+def refit_ranking(
+    rows: Rows, model: ModelSpec, chosen: dict[str, float], *, seed: int, device: torch.device
+) -> Weights:
+    """Train on `rows` with settings that are already chosen."""
+    problem = LeastSquares(_positives(rows, "training"), device)
+    loss = Loss(chosen["regularisation"], chosen["confidence"])
+    return _finish(problem, problem.start(model.factors, seed), loss, int(chosen["steps"]))
+
+
+def _positives(rows: Rows, name: str) -> Rows:
+    if not rows.positive.any():
+        raise FairrecError(
+            "no_positive_rows",
+            f"No {name} row is positive, so there is nothing to rank by. "
+            "Lower `positive_above`, or bring more interactions.",
+        )
+    return rows.where(rows.positive)
+
+
+def _loss_at(point: Point, model: ModelSpec, positives: Rows) -> Loss:
+    """The search's grid. What `model` fixes stays fixed.
+
+    Regularisation acts as a threshold on singular values, so the first guess puts it at the largest
+    that pure noise would have, raised as confidence raises them all.
+    """
+    confidence = model.confidence or 8 * 2.5 ** point[0]
+    noise = (len(positives) / positives.n_users) ** 0.5 + (
+        len(positives) / positives.n_items
+    ) ** 0.5
+    guess = noise * (1 + confidence) ** 0.7 * 1.6 ** point[1]
+    return Loss(model.regularisation or float(f"{guess:.3g}"), confidence)
+
+
+def _climb(score: Callable[[Point], float]) -> Point:
+    """Walk along one axis for as long as the score rises, then along the other, until neither does."""
+    best, previous = (0, 0), None
+    while best != previous:
+        previous = best
+        for along, across in (-1, 0), (1, 0), (0, -1), (0, 1):
+            while score(best) < score(beside := (best[0] + along, best[1] + across)):
+                best = beside
+    return best
+
+
+def _finish(
+    problem: LeastSquares, factors: tuple[Tensor, Tensor], loss: Loss, sweeps: int
+) -> Weights:
+    """End on solved user factors: the same that a new user with that history would get."""
+    users, items = problem.sweep(*factors, loss, sweeps)
+    users = problem.users.descend(users, items, loss, steps=FINAL_STEPS)
+    return _weights(problem, users, items, loss)
+
+
+def _weights(problem: LeastSquares, users: Tensor, items: Tensor, loss: Loss) -> Weights:
+    user_factors = users.cpu().numpy().copy()
+    # The loss leaves a user with no positive row at zero, where all items tie.
+    active = problem.rows.counts > 0
+    user_factors[~active] = user_factors[active].mean(0)
+    return Weights(
+        objective="ranking",
+        user_factors=user_factors,
+        item_factors=items.cpu().numpy(),
+        user_bias=np.zeros(len(users), np.float32),
+        item_bias=np.zeros(len(items), np.float32),
+        regularisation=loss.regularisation,
+        confidence=loss.confidence,
+    )
