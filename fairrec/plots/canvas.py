@@ -1,0 +1,115 @@
+"""The look that all plots share, and the way from a figure to SVG text."""
+
+import io
+import re
+import threading
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from xml.etree import ElementTree
+
+import matplotlib.style
+from matplotlib.figure import Figure
+
+INK = "#1f2933"
+MUTED = "#66727f"
+COLOURS = ("#1f5fa8", "#c25a00", "#14795c", "#8a4fa3", "#b3304a", "#7a6a00", "#2a8fb5", INK)
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "<", ">", "h", "p")
+DASHES = ("-", "--", "-.", ":", (0, (6, 1, 1, 1, 1, 1)))
+HATCHES = ("", "////", "....", "\\\\\\\\", "xxxx", "----", "||||", "oo", "++")
+WIDTH_INCHES = 6.0
+MAX_LABEL = 48
+
+_STYLE = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": "#aab3bd",
+    "axes.formatter.limits": (-6, 7),
+    "axes.formatter.useoffset": False,
+    "axes.grid": True,
+    "axes.labelcolor": INK,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "errorbar.capsize": 2.5,
+    "font.size": 9.5,
+    "grid.color": "#e8ebef",
+    "hatch.linewidth": 0.6,
+    "legend.frameon": False,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 5.5,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "fairrec",  # the same figure gives the same text
+    "text.color": INK,
+    "text.parse_math": False,  # a label such as "$10-$20" is no formula
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+}
+_NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
+_SVG = "http://www.w3.org/2000/svg"
+_XLINK_HREF = "{http://www.w3.org/1999/xlink}href"
+_matplotlib_lock = threading.Lock()
+
+
+@contextmanager
+def canvas(height_inches: float = 3.4) -> Iterator[Figure]:
+    """A figure in the house style. Matplotlib's settings are global, so threads take turns."""
+    with _matplotlib_lock, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        # The reader's fonts draw the text; matplotlib's only measure it.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield Figure(figsize=(WIDTH_INCHES, height_inches), layout="constrained")
+
+
+def label(text: str, limit: int = MAX_LABEL) -> str:
+    """One line that XML can hold. A long one loses its middle, as names often differ at the end."""
+    text = _NOT_IN_XML.sub(" ", text)
+    if len(text) <= limit:
+        return text
+    tail = limit // 3
+    return f"{text[: limit - tail - 1]}…{text[-tail:]}"
+
+
+def look(index: int) -> dict[str, Any]:
+    """The colour and the marker of a series. Markers come round again hollow."""
+    colour = COLOURS[index % len(COLOURS)]
+    turn, position = divmod(index, len(MARKERS))
+    return {"color": colour, "marker": MARKERS[position], "mfc": "white" if turn % 2 else colour}
+
+
+def add_legend(figure: Figure, handles: Iterable[tuple[str, Any]]) -> None:
+    """Put the legend under the plot, and make the figure taller by as much."""
+    entries = [(label(name), handle) for name, handle in handles]
+    if not entries:
+        return
+    names, artists = zip(*entries, strict=True)
+    columns = max(1, min(4, 72 // (max(map(len, names)) + 7)))
+    figure.legend(artists, names, loc="outside lower center", ncols=columns)
+    figure.set_figheight(figure.get_figheight() + 0.21 * -(-len(names) // columns))
+
+
+def to_svg(figure: Figure, title: str) -> str:
+    """SVG without style sheets, which a strict content security policy would drop."""
+    drawn = io.StringIO()
+    figure.savefig(drawn, format="svg")
+    root = ElementTree.fromstring(drawn.getvalue())
+    for element in root.iter():
+        element.tag = element.tag.removeprefix(f"{{{_SVG}}}")
+    for element in list(root.iter()):
+        element[:] = [child for child in element if child.tag not in ("metadata", "style")]
+        for declaration in filter(None, element.attrib.pop("style", "").split(";")):
+            name, value = declaration.split(":", 1)
+            element.set(name.strip(), value.strip())
+        element.attrib.pop("font-family", None)
+        if _XLINK_HREF in element.attrib:
+            element.set("href", element.attrib.pop(_XLINK_HREF))
+        if element.tag == "g":  # their ids would repeat in a page with two plots
+            element.attrib.pop("id", None)
+    heading = ElementTree.Element("title")
+    heading.text = label(title, 300)
+    root.insert(0, heading)
+    root.attrib |= {
+        "xmlns": _SVG,
+        "role": "img",
+        "font-family": "system-ui, sans-serif",
+        "stroke-linejoin": "round",
+    }
+    return ElementTree.tostring(root, encoding="unicode")
