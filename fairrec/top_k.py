@@ -44,39 +44,47 @@ def gather(pattern: Pattern, users: Ints) -> tuple[Ints, Ints]:
     return counts, pattern.item[shift + np.arange(len(shift))]
 
 
-def best_of_row(scores: Floats, k: int) -> Ints:
-    """The columns of up to k highest scores, best first. Ties go by column; -inf is left out."""
-    floor = np.partition(scores, -k)[-k] if k < len(scores) else _LOWEST
-    columns = (scores >= max(floor, _LOWEST)).nonzero()[0]
-    return columns[(-scores[columns]).argsort(kind="stable")[:k]]
+def shortlist_row(scores: Floats, k: int, slack: float = 0.0) -> Ints:
+    """The columns that come within `slack` of the k-th highest score, rising. -inf is left out."""
+    floor = np.partition(scores, -k)[-k] - slack if k < len(scores) else _LOWEST
+    return (scores >= max(floor, _LOWEST)).nonzero()[0]
+
+
+def best_of_row(columns: Ints, scores: Floats, k: int) -> tuple[Ints, Floats]:
+    """The k best of a shortlist, best first. Ties go to the lower column."""
+    order = (-scores).argsort(kind="stable")[:k]
+    return columns[order], scores[order]
 
 
 def layers(n_items: int, k: int) -> int:
-    """The depth of `best_of_block`'s stacks that balances its two searches."""
+    """The depth of `shortlist_block`'s stacks that balances its two searches."""
     return max(1, round(math.sqrt(n_items / k) / 1.5))
 
 
-def best_of_block(scores: Floats, k: int) -> tuple[Ints, Floats]:
-    """`best_of_row` for many rows, each cut into equal layers: `scores` is (rows, depth, width).
+def shortlist_block(scores: Floats, k: int, slack: Floats) -> tuple[Ints, Ints]:
+    """Sorted rows and columns that include each row's `shortlist_row`, and few others.
 
-    One vectorised pass takes the maximum of each stack of `depth` scores. The k-th highest of
-    these is a floor that k scores reach, so only about k stacks need a closer look.
+    Each row is cut into equal layers: `scores` is (rows, depth, width). One vectorised pass takes
+    the maximum of each stack of `depth` scores. The k-th highest of these is a floor that k scores
+    reach, so only about k stacks need a closer look.
     """
     n_rows, depth, width = scores.shape
     tops = scores.max(axis=1)
     floor = np.full(n_rows, _LOWEST)
     if k <= width:
-        np.maximum(floor, np.partition(tops, -k, axis=1)[:, -k], out=floor)
+        np.maximum(floor, np.partition(tops, -k, axis=1)[:, -k] - slack, out=floor)
     row, stack = np.divmod(np.flatnonzero(tops >= floor[:, None]), width)
-    stacks = scores[row, :, stack]
-    hit, layer = np.divmod(np.flatnonzero(stacks >= floor[row, None]), depth)
-    row, column, score = row[hit], layer * width + stack[hit], stacks[hit, layer]
+    hit, layer = np.divmod(np.flatnonzero(scores[row, :, stack] >= floor[row, None]), depth)
+    return np.divmod(np.sort((row[hit] * depth + layer) * width + stack[hit]), depth * width)
 
-    order = np.lexsort((column, -score, row))
-    rank = np.arange(len(row)) - np.searchsorted(row, np.arange(n_rows))[row]
-    kept = rank < k
-    place, order = (row[kept], rank[kept]), order[kept]
-    columns = np.full((n_rows, k), NO_ITEM, np.int32)
-    values = np.full((n_rows, k), -np.inf, np.float32)
-    columns[place], values[place] = column[order], score[order]
-    return columns, values
+
+def best_of_block(
+    row: Ints, column: Ints, score: Floats, n_rows: int, k: int
+) -> tuple[Ints, Floats]:
+    """`best_of_row` for each row of a block's shortlist, filled up with `NO_ITEM` and NaN."""
+    place = np.arange(len(row)) - np.searchsorted(row, np.arange(n_rows))[row]
+    shape = n_rows, max(k, place.max(initial=0) + 1)
+    columns, scores = np.full(shape, NO_ITEM), np.full(shape, np.nan)
+    columns[row, place], scores[row, place] = column, score
+    best = np.arange(n_rows)[:, None], (-scores).argsort(kind="stable")[:, :k]
+    return columns[best], scores[best]

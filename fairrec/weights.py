@@ -1,16 +1,15 @@
 """The numbers that training leaves behind, and the scores and lists that they give."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.special import expit
 
+from fairrec.scorer import Scorer
 from fairrec.spec import Objective
-from fairrec.top_k import NO_ITEM, Pattern, best_of_block, gather, layers
+from fairrec.top_k import Pattern
 from fairrec.types import Floats, Ints, Mask
-
-_BLOCK_SCORES = 2**20
-_BLOCK_PAIRS = 2**14
 
 
 @dataclass(frozen=True)
@@ -34,35 +33,19 @@ class Weights:
     """Whether consent is assumed for a user who is known only by a history."""
 
     def is_corrected(self, users: Ints) -> Mask:
-        if self.corrected_item_factors is None or self.corrected_users is None:
+        if self.corrected_users is None:
             return np.zeros(len(users), bool)
         return self.corrected_users[users]
 
-    def factors_of_items(self, corrected: bool) -> Floats:
-        if corrected and self.corrected_item_factors is not None:
-            return self.corrected_item_factors
-        return self.item_factors
-
-    def link(self, raw: Floats) -> Floats:
-        """From `P_u . Q_i + b_u + b_i` to the score."""
-        return expit(raw) if self.objective == "rating" else raw
-
-    def all_items(self, factors: Floats, corrected: bool) -> Floats:
-        """`P_u . Q_i + b_i` for one user's factors and every item."""
-        raw: Floats = self.factors_of_items(corrected) @ factors
-        raw += self.item_bias
-        return raw
+    def scorer(self, corrected: bool) -> Scorer:
+        return self._scorers[-1 if corrected else 0]
 
     def score(self, users: Ints, items: Ints) -> Floats:
         """The score of each pair of a user's and an item's number."""
-        raw: Floats = self.user_bias[users] + self.item_bias[items]
-        for start in range(0, len(users), _BLOCK_PAIRS):
-            block = slice(start, start + _BLOCK_PAIRS)
-            factors = self.item_factors[items[block]]
-            corrected = self.is_corrected(users[block])
-            factors[corrected] = self.factors_of_items(True)[items[block][corrected]]
-            raw[block] += np.vecdot(self.user_factors[users[block]], factors)
-        return self.link(raw)
+        scores = np.empty(len(users))
+        for scorer, rows in self._by_scorer(users):
+            scores[rows] = scorer.pairs(self.user_factors, self.user_bias, users[rows], items[rows])
+        return scores
 
     def top_k(
         self, users: Ints, k: int, *, seen: Pattern | None = None, allowed: Mask | None = None
@@ -72,41 +55,23 @@ class Weights:
         `seen` is indexed by user number and `allowed` by item number. Ties go to the lower item
         number. Where fewer than k items are left, a list ends in `NO_ITEM`, with a score of NaN.
         """
-        items = np.empty((len(users), k), np.int32)
-        raw = np.empty((len(users), k), np.float32)
-        corrected = self.is_corrected(users)
-        for side in np.unique(corrected):
-            rows = np.flatnonzero(corrected == side)
-            items[rows], raw[rows] = self._top_k(users[rows], k, side, seen, allowed)
-        scores = self.link(raw + self.user_bias[users, None])
-        scores[items == NO_ITEM] = np.nan
+        items, scores = np.empty((len(users), k), np.int32), np.empty((len(users), k))
+        for scorer, rows in self._by_scorer(users):
+            items[rows], scores[rows] = scorer.lists(
+                self.user_factors, self.user_bias, users[rows], k, seen, allowed
+            )
         return items, scores
 
-    def _top_k(
-        self, users: Ints, k: int, corrected: bool, seen: Pattern | None, allowed: Mask | None
-    ) -> tuple[Ints, Floats]:
-        n_items, n_factors = self.item_factors.shape
-        depth = layers(n_items, k)
-        padded = -(-n_items // depth) * depth
-        # The bias is one more factor, so a single product also bars padding and unwanted items.
-        right = np.zeros((n_factors + 1, padded), np.float32)
-        right[:-1, :n_items] = self.factors_of_items(corrected).T
-        right[-1] = -np.inf
-        np.copyto(right[-1, :n_items], self.item_bias, where=True if allowed is None else allowed)
+    def _by_scorer(self, users: Ints) -> Iterator[tuple[Scorer, Ints]]:
+        corrected = self.is_corrected(users)
+        for side in (False, True):
+            if len(rows := np.flatnonzero(corrected == side)):
+                yield self.scorer(side), rows
 
-        items = np.empty((len(users), k), np.int32)
-        raw = np.empty((len(users), k), np.float32)
-        size = min(len(users), max(32, _BLOCK_SCORES // padded))
-        left = np.ones((size, n_factors + 1), np.float32)
-        buffer = np.empty((size, padded), np.float32)
-        for start in range(0, len(users), size):
-            rows = slice(start, start + size)
-            block = users[rows]
-            left[: len(block), :-1] = self.user_factors[block]
-            with np.errstate(invalid="ignore"):
-                scores = np.matmul(left[: len(block)], right, out=buffer[: len(block)])
-            if seen is not None:
-                counts, item = gather(seen, block)
-                scores.ravel()[np.repeat(np.arange(len(block)) * padded, counts) + item] = -np.inf
-            items[rows], raw[rows] = best_of_block(scores.reshape(len(block), depth, -1), k)
-        return items, raw
+    @cached_property
+    def _scorers(self) -> list[Scorer]:
+        return [
+            Scorer(factors, self.item_bias, sigmoid=self.objective == "rating")
+            for factors in (self.item_factors, self.corrected_item_factors)
+            if factors is not None
+        ]

@@ -15,11 +15,12 @@ from fairrec.recommender import file as model_file
 from fairrec.recommender.answers import Fallback, PairScore, Recommendations, ScoredItem
 from fairrec.recommender.labels import Catalogue, Id, Users, as_text
 from fairrec.recommender.new_users import NewUsers
-from fairrec.top_k import NO_ITEM, Seen, best_of_row, gather
+from fairrec.top_k import NO_ITEM, Seen, gather
 from fairrec.types import Floats, Ints, Location, Mask
 from fairrec.weights import Weights
 
-_BLOCK_FROM = 16
+_NOTHING = np.empty(0, np.int32)
+_BLOCK_FROM = 8
 """Below this many users, one list at a time is quicker than setting up a block."""
 
 
@@ -67,7 +68,7 @@ class Recommender:
             Users(user_ids, frozenset(refused)),
             catalogue,
             Seen.from_counts(counts, items),
-            popularity.astype(np.float32),
+            popularity,
         )
 
     @classmethod
@@ -137,7 +138,7 @@ class Recommender:
         items = np.array([self.catalogue.numbers.get(id_, NO_ITEM) for _, id_ in ids], int)
         no_user, no_item = users >= self.n_trained, items == NO_ITEM
         known = ~(no_user | no_item)
-        scores = np.empty(len(ids), np.float32)
+        scores = np.empty(len(ids))
         scores[known] = self.weights.score(users[known], items[known])
         if not known.all():
             of_users, of_items = self._average_scores
@@ -195,27 +196,26 @@ class Recommender:
         self, user_id: str, k: int, exclude_seen: bool, allowed: Mask | None, liked: Ints | None
     ) -> Recommendations:
         weights, user = self.weights, self.users.numbers.get(user_id)
+        barred = self.seen.of(user) if exclude_seen and user is not None else _NOTHING
+        if exclude_seen and liked is not None:
+            barred = np.append(barred, liked)
         fallback: Fallback | None = None
         if user is not None and user < self.n_trained:
+            factors, bias = weights.user_factors[user], float(weights.user_bias[user])
             corrected = weights.corrected_users is not None and weights.corrected_users[user]
-            raw = weights.all_items(weights.user_factors[user], corrected)
-            bias = weights.user_bias[user]
         elif liked is not None and len(liked):
             fallback = "history"
             factors, bias = self._new_users.fit(np.unique(liked))
             corrected = weights.corrects_new_users and user_id not in self.users.refused
-            raw = weights.all_items(factors, corrected)
         else:
-            fallback, raw = "unknown_user", self.popularity.copy()
-        if allowed is not None:
-            raw = np.where(allowed, raw, -np.inf)
-        if exclude_seen and user is not None:
-            raw.put(self.seen.of(user), -np.inf)
-        if exclude_seen and liked is not None:
-            raw.put(liked, -np.inf)
-        items = best_of_row(raw, k)
-        scores = raw[items] if fallback == "unknown_user" else weights.link(raw[items] + bias)
-        return self._answer(user_id, fallback, items, scores)
+            items = self._by_popularity
+            if allowed is not None:
+                items = items[allowed[items]]
+            items = items[: k + len(barred)]
+            items = items[~np.isin(items, barred)][:k]
+            return self._answer(user_id, "unknown_user", items, self.popularity[items])
+        found = weights.scorer(corrected).one_list(factors, bias, k, barred, allowed)
+        return self._answer(user_id, fallback, *found)
 
     def _answer(
         self, user_id: str, fallback: Fallback | None, items: Ints, scores: Floats
@@ -235,14 +235,30 @@ class Recommender:
         return NewUsers(self.weights)
 
     @cached_property
+    def _by_popularity(self) -> Ints:
+        return (-self.popularity).argsort(kind="stable")
+
+    @cached_property
     def _average_scores(self) -> tuple[Floats, Floats]:
-        """Each user's score of the average item; the average user's of each item, then of that."""
-        weights = self.weights
-        n_users = max(self.n_trained, 1)
-        of_users = weights.user_factors @ weights.item_factors.mean(axis=0) + weights.user_bias
-        of_items = weights.all_items(weights.user_factors.sum(axis=0) / n_users, corrected=False)
-        of_items += weights.user_bias.sum() / n_users
+        """Each user's score of the average item, and the average user's of each item.
+
+        Both end in the average user's score of the average item.
+        """
+
+        def with_mean(values: Floats) -> Floats:
+            mean = values.sum(axis=0, keepdims=True, dtype=np.float64) / max(len(values), 1)
+            return np.concatenate([values, mean], dtype=np.float32)
+
+        weights = Weights(
+            self.weights.objective,
+            with_mean(self.weights.user_factors),
+            with_mean(self.weights.item_factors),
+            with_mean(self.weights.user_bias),
+            with_mean(self.weights.item_bias),
+            self.weights.regularisation,
+        )
+        users, items = np.arange(len(weights.user_bias)), np.arange(len(weights.item_bias))
         return (
-            weights.link(of_users + weights.item_bias.mean()),
-            weights.link(np.append(of_items, of_items.mean())),
+            weights.score(users, np.full_like(users, -1)),
+            weights.score(np.full_like(items, -1), items),
         )
