@@ -1,0 +1,122 @@
+"""Group means and gaps of any per-user statistic, with intervals."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.stats import norm
+
+from fairrec.groups.ambiguity import AmbiguitySet
+from fairrec.groups.belief import Belief
+from fairrec.groups.knowledge import Knowledge
+from fairrec.groups.means import Averager, Means
+from fairrec.groups.reconstruction import Z95
+from fairrec.results import MIN_GROUP_USERS, Gap, Measure
+from fairrec.types import Floats, Ints, Mask
+
+
+class Estimator:
+    """Estimates come from the first belief; intervals are the smallest that hold every belief's.
+
+    `weight` is how much each user counts. `truth` is used for the `true` figures alone.
+    """
+
+    def __init__(
+        self, knowledge: Knowledge, beliefs: Sequence[Belief], weight: Floats, truth: Ints | None
+    ) -> None:
+        self.knowledge = knowledge
+        self.beliefs = beliefs
+        self.weight = weight
+        self.truth = truth
+        self.averagers = [Averager(belief, weight) for belief in beliefs]
+
+    def among(self, users: Mask) -> Self:
+        return type(self)(self.knowledge, self.beliefs, self.weight * users, self.truth)
+
+    @cached_property
+    def large_enough(self) -> Mask:
+        """The groups with enough users that a figure exposes none of them."""
+        expected_users: Floats = (self.weight > 0) @ self.beliefs[0].probability
+        return expected_users > MIN_GROUP_USERS - 1e-6
+
+    @cached_property
+    def _ambiguity(self) -> AmbiguitySet:
+        return AmbiguitySet(self.knowledge, self.weight)
+
+    def by_group(self, statistic: Floats) -> dict[str, Measure | None]:
+        """Each group's mean, or None for one that is too small."""
+        fits = [average(statistic) for average in self.averagers]
+        values = np.array([fit.value for fit in fits])
+        margins = Z95 * np.sqrt([fit.covariance.diagonal().clip(0) for fit in fits])
+        low, high = (values - margins).min(axis=0), (values + margins).max(axis=0)
+        true = self._known_means(statistic, self.truth)
+        return {
+            name: Measure(estimate=values[0, k], low=low[k], high=high[k], true=_number(true[k]))
+            if self.large_enough[k]
+            else None
+            for k, name in enumerate(self.knowledge.membership.names)
+        }
+
+    def difference(self, statistic: Floats, *, among_tests: int = 1) -> Measure | None:
+        """The largest gap between two groups, or None if a group is too small.
+
+        The largest of many estimates is too high by chance, so the lower end allows for the
+        number of pairs, times `among_tests` if this is one of several gaps that compete.
+        """
+        if not self.large_enough.all():
+            return None
+        fits = [average(statistic).differences for average in self.averagers]
+        strict = norm.isf(0.025 / (len(fits[0][0]) * among_tests))
+        return Measure(
+            estimate=fits[0][0].max(),
+            low=max(0.0, min((gap - strict * sd).max() for gap, sd in fits)),
+            high=max((gap + Z95 * sd).max() for gap, sd in fits),
+            true=_number(np.ptp(self._known_means(statistic, self.truth))),
+        )
+
+    def gap(self, statistic: Floats, *, among_tests: int = 1) -> Gap | None:
+        """`difference`, with the two figures that do not rest on a belief."""
+        difference = self.difference(statistic, among_tests=among_tests)
+        if difference is None:
+            return None
+        disclosed = self._known_means(statistic, self.knowledge.membership.group)
+        return Gap(
+            **difference.model_dump(),
+            disclosed_only=_number(np.ptp(disclosed)),
+            worst_case=max(0.0, self._ambiguity.worst_gap(statistic)),
+        )
+
+    def ratio(self, statistic: Floats) -> Measure | None:
+        """The lowest group mean over the highest; None unless all are positive."""
+        fits = [average(statistic) for average in self.averagers]
+        if not self.large_enough.all() or min(fit.value.min() for fit in fits) <= 0:
+            return None
+        # The ratio is a gap between logarithms.
+        logs = [
+            Means(np.log(fit.value), fit.covariance / np.outer(fit.value, fit.value)).differences
+            for fit in fits
+        ]
+        strict = norm.isf(0.025 / len(logs[0][0]))
+        true = self._known_means(statistic, self.truth)
+        return Measure(
+            estimate=np.exp(-logs[0][0].max()),
+            low=np.exp(-max((gap + Z95 * sd).max() for gap, sd in logs)),
+            high=np.exp(-max(0.0, min((gap - strict * sd).max() for gap, sd in logs))),
+            true=_number(true.min() / true.max()) if true.max() > 0 else None,
+        )
+
+    def _known_means(self, statistic: Floats, group: Ints | None) -> Floats:
+        """Plain means over the users whose group is given; NaN where they are too few."""
+        n_groups = self.knowledge.membership.n_groups
+        if group is None:
+            return np.full(n_groups, np.nan)
+        counted = (group >= 0) & (self.weight > 0)
+        group, weight = group[counted], self.weight[counted]
+        enough = np.bincount(group, minlength=n_groups) >= MIN_GROUP_USERS
+        totals = np.where(enough, np.bincount(group, weight, n_groups), np.nan)
+        return np.bincount(group, weight * statistic[counted], n_groups) / totals
+
+
+def _number(value: float) -> float | None:
+    return None if np.isnan(value) else float(value)

@@ -1,0 +1,86 @@
+"""Predict a user's group from that user's history (the paper's section 3.1, step 1)."""
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.linalg import LinearOperator, cg
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
+
+from fairrec.data.split import Rows
+from fairrec.groups.membership import Membership, one_hot
+from fairrec.types import Floats
+
+FOLDS = 10
+RIDGE = 4.0
+COMPONENTS = 32
+
+
+def classify(rows: Rows, membership: Membership, seed: int) -> Floats:
+    """A score for each user and group; zero for a user without consent.
+
+    The classifier is a ridge regression on tf-idf histories that leans on their main components.
+    Those are learned from undisclosed users too, which helps most when few disclosed. A disclosed
+    user is scored by the one fold that never saw that user's group, the others by the folds' mean.
+    """
+    consent = membership.consent
+    features = _features(rows.where(consent[rows.user]))[np.flatnonzero(consent)]
+    known = membership.disclosed[consent]
+    target = one_hot(membership.group[membership.labelled], membership.n_groups)
+    # Folds ignore the groups, so that nobody's answer decides which model scores that person.
+    fold = np.random.default_rng([seed, 2]).permutation(len(target)) % FOLDS
+
+    mean = np.asarray(features.mean(axis=0))
+    directions = _ridge(features, mean, known, target - target.mean(axis=0), fold, seed)
+    scores = features @ directions.mean(axis=1) - mean @ directions.mean(axis=1)
+    for held_out in range(FOLDS):
+        users = np.flatnonzero(known)[fold == held_out]
+        scores[users] = features[users] @ directions[:, held_out] - mean @ directions[:, held_out]
+    logits = np.zeros((rows.n_users, membership.n_groups))
+    logits[consent] = scores
+    return logits
+
+
+def _features(rows: Rows) -> csr_array:
+    """1 for an item seen and 2 for one liked, rare items weighted up, each user to length 1."""
+    rarity = np.log1p((rows.counts > 0).sum() / np.maximum(np.bincount(rows.item), 1)) ** 0.75
+    values = rarity.astype(np.float32)[rows.item] * (rows.positive + np.float32(1))
+    offsets = rows.offsets.astype(rows.item.dtype)
+    return normalize(csr_array((values, rows.item, offsets), (rows.n_users, rows.n_items)))
+
+
+def _ridge(
+    features: csr_array,
+    mean: Floats,
+    known: np.ndarray,
+    target: Floats,
+    fold: np.ndarray,
+    seed: int,
+) -> Floats:
+    """Item weights, items by folds by groups. One dual solve serves every fold and group."""
+    _, singular, components = randomized_svd(features, COMPONENTS, n_iter=2, random_state=seed)
+    # The main components get as much prior variance as all items together, and each user 2.
+    n_users = features.shape[0]
+    variance = max(1 - mean @ mean, 1e-6)
+    main_variance = max(singular @ singular / n_users - mean @ mean, 1e-3 * variance)
+    labelled = features[np.flatnonzero(known)]
+    # The last group's scores are minus the sum of the others'.
+    shape = (len(target), FOLDS, target.shape[1] - 1)
+    trains = (fold[:, None] != np.arange(FOLDS))[:, :, None]
+
+    def item_weights(dual: Floats) -> Floats:
+        dual = dual.reshape(len(target), -1)
+        weights = labelled.T @ dual - np.outer(mean, dual.sum(axis=0))
+        boosted: Floats = weights / variance + components.T @ (components @ weights) / main_variance
+        return boosted
+
+    def kernel(dual: Floats) -> Floats:
+        weights = item_weights(dual)
+        scores = (labelled @ weights - mean @ weights).reshape(shape)
+        product: Floats = (scores * trains).ravel() + RIDGE * dual
+        return product
+
+    wanted = (target[:, None, :-1] * trains).astype(np.float32).ravel()
+    operator = LinearOperator((len(wanted),) * 2, kernel, dtype=np.float32)
+    dual, _ = cg(operator, wanted, rtol=1e-2, maxiter=100)
+    weights = item_weights(dual).reshape(-1, *shape[1:])
+    return np.concatenate([weights, -weights.sum(axis=2, keepdims=True)], axis=2)

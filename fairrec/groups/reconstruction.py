@@ -1,0 +1,93 @@
+"""Hard guesses of the groups, as the paper's methods need them, and how often they are wrong."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import norm
+from sklearn.metrics import roc_auc_score
+
+from fairrec.data.dataset import UNDISCLOSED
+from fairrec.groups.membership import Membership, one_hot
+from fairrec.results import Interval, ReconstructionQuality
+from fairrec.types import Floats, Ints, Mask
+
+Z95 = float(norm.ppf(0.975))
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    """Guesses about single users: they live in memory only."""
+
+    logits: Floats
+    """Users by groups; out of fold for disclosed users, zero without consent."""
+    guess: Ints
+    """`UNDISCLOSED` without consent."""
+    quality: ReconstructionQuality | None
+    """None where no classifier was trained."""
+
+
+def no_reconstruction(membership: Membership) -> Reconstruction:
+    n_users = len(membership.group)
+    logits = np.zeros((n_users, membership.n_groups))
+    return Reconstruction(logits, np.full(n_users, UNDISCLOSED), None)
+
+
+def guess_groups(logits: Floats, membership: Membership, activity: Ints) -> Ints:
+    """Thresholds make each group's share of rows its disclosed share, as Theorem 1 assumes."""
+    labelled, consent = membership.labelled, membership.consent
+    shares = _row_shares(membership.group[labelled], activity[labelled], membership.n_groups)
+    scores, weights = logits[consent], activity[consent]
+    for _ in range(1 if membership.n_groups == 2 else 10):
+        for group, share in enumerate(shares):
+            lead = scores[:, group] - np.delete(scores, group, axis=1).max(axis=1)
+            scores[:, group] -= np.quantile(lead, 1 - share, weights=weights, method="inverted_cdf")
+    guess = np.full(len(logits), UNDISCLOSED)
+    guess[consent] = scores.argmax(axis=1)
+    return guess
+
+
+def flipped_guesses(truth: Ints, membership: Membership, ratio: float, seed: int) -> Ints:
+    """The true groups with a share of them made wrong (the paper's section 4.3.1)."""
+    random = np.random.default_rng([seed, 3])
+    guess = np.full(len(truth), UNDISCLOSED)
+    for stratum in (membership.labelled, membership.inferred):
+        guess[stratum] = truth[stratum]
+        wrong = random.permutation(np.flatnonzero(stratum))[: round(ratio * stratum.sum())]
+        guess[wrong] += random.integers(1, membership.n_groups, len(wrong))
+        guess[wrong] %= membership.n_groups
+    return guess
+
+
+def reconstruct(
+    logits: Floats, guess: Ints, membership: Membership, activity: Ints
+) -> Reconstruction:
+    """Judge the guesses on the disclosed users. Theorem 1 is about rows, so rows are counted."""
+    labelled, n_groups = membership.labelled, membership.n_groups
+    group, rows = membership.group[labelled], activity[labelled]
+    wrong = guess[labelled] != group
+    judged = membership.inferred if membership.inferred.any() else labelled
+    true_shares = _row_shares(group, rows, n_groups)
+    guessed_shares = _row_shares(guess[judged], activity[judged], n_groups)
+    rho, mismatch = {}, {}
+    for k, name in enumerate(membership.names):
+        rho[name] = _error_rate(wrong[group == k], rows[group == k])
+        # Equation 27's k |delta p|, where k = P(S = s, guess = s) / (P(S = s) P(guess = s)).
+        term = (1 - rho[name].estimate) * abs(guessed_shares[k] - true_shares[k])
+        mismatch[name] = min(1.0, term / max(guessed_shares[k], 1e-9))
+    auc = roc_auc_score(one_hot(group, n_groups), logits[labelled])
+    quality = ReconstructionQuality(auc=auc, rho=rho, prior_mismatch=mismatch)
+    return Reconstruction(logits, guess, quality)
+
+
+def _row_shares(group: Ints, rows: Ints, n_groups: int) -> Floats:
+    shares: Floats = np.bincount(group, rows, n_groups) / rows.sum()
+    return shares
+
+
+def _error_rate(wrong: Mask, rows: Ints) -> Interval:
+    """Wilson's interval. A user's rows are all right or all wrong, so users are the sample."""
+    rate = rows @ wrong / rows.sum()
+    slack = Z95**2 * (rows @ rows) / float(rows.sum()) ** 2  # z^2 over Kish's effective size
+    centre = (rate + slack / 2) / (1 + slack)
+    half = np.sqrt(slack * rate * (1 - rate) + slack**2 / 4) / (1 + slack)
+    return Interval(estimate=rate, low=max(0.0, centre - half), high=min(1.0, centre + half))
