@@ -110,7 +110,7 @@ def comparison(
 def gaps(
     after: Mapping[str, Interval],
     before: Mapping[str, Interval],
-    tolerance: float,
+    tolerance: float | None,
     *,
     title: str = "Gaps between groups, with 95% intervals",
     percent: bool = False,
@@ -130,7 +130,8 @@ def gaps(
             estimates = [gap.estimate for gap in shown.values()]
             (drawn,) = axes.plot(estimates, list(shown), ls="none", clip_on=False, **style)
             handles.append((name, drawn))
-        handles.append(("Tolerance", axes.axvline(tolerance, c=INK, ls="--", lw=1)))
+        if tolerance is not None:
+            handles.append(("Tolerance", axes.axvline(tolerance, c=INK, ls="--", lw=1)))
         axes.set_yticks(range(len(after)), [label(key, 26) for key in after], color=INK)
         axes.set(ylim=(len(after) - 0.4, -0.6), xlabel="Gap, with 95% interval")
         axes.set_xlim(0, axes.get_xlim()[1] * 1.03)
@@ -143,7 +144,7 @@ def gaps(
         return to_svg(figure, title)
 
 
-def exposure(after: Exposure, before: Exposure | None, tolerance: float) -> str:
+def exposure(after: Exposure, before: Exposure | None, tolerance: float | None) -> str:
     """The exposure gaps of the categories that are, or were, the most uneven."""
     now = {name: found.gap for name, found in after.by_category.items()}
     then = {name: found.gap for name, found in before.by_category.items()} if before else {}
