@@ -1,0 +1,144 @@
+"""What the commands print. Results go to stdout; progress and errors go to stderr.
+
+Ids, titles and group names are other people's text, so everything printed passes through `text`.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from enum import IntEnum
+
+from pydantic_core import to_jsonable_python
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+out = Console(markup=False, emoji=False, highlight=False)
+err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+# Control characters, line separators, and the marks that reverse the direction of writing.
+_ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_STYLES = {
+    "succeeded": "green",
+    "pass": "bold green",
+    "failed": "red",
+    "fail": "bold red",
+    "inconclusive": "yellow",
+    "running": "cyan",
+}
+
+
+class ExitCode(IntEnum):
+    FAILED = 1
+    """A job failed or was cancelled."""
+    REFUSED = 2
+    """The command line or the request is at fault."""
+    UNREACHABLE = 3
+    DENIED = 4
+    NOT_PASSED = 5
+    """With `--require-pass`, the verdict is another."""
+
+
+def text(value: object, style: str = "") -> Text:
+    """Any value as inert text: no markup is read, and control characters are spelled out."""
+    if isinstance(value, Text):
+        return value
+    if isinstance(value, float):
+        value = f"{value:.4f}"
+    elif isinstance(value, bool):
+        value = "yes" if value else "no"
+    elif isinstance(value, int):
+        value = f"{value:,}"
+    shown = "-" if value is None else str(value)
+    return Text(_ACTIVE.sub(lambda match: ascii(match[0])[1:-1], shown), style)
+
+
+def status(word: str | None) -> Text:
+    """A job's state or a verdict, in its colour."""
+    return text(word, _STYLES.get(word or "", ""))
+
+
+def say(message: object = "", style: str = "") -> None:
+    out.print(text(message, style), soft_wrap=not out.is_terminal)
+
+
+def command_hint(command: str, purpose: str) -> None:
+    """A line that can be copied, and is never broken."""
+    out.print(
+        Text.assemble("  ", text(command, "cyan"), text(f"  # {purpose}", "dim")), soft_wrap=True
+    )
+
+
+def note(message: object, style: str = "") -> None:
+    err.print(text(message, style), soft_wrap=True)
+
+
+def print_table(
+    columns: Sequence[str], rows: Iterable[Sequence[object]], *, title: str | None = None
+) -> None:
+    """Columns of numbers align right. The first column, usually an id, is never broken."""
+    rows = list(rows)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, column in enumerate(columns):
+        numeric = any(type(row[index]) in (int, float) for row in rows)
+        table.add_column(
+            text(column),
+            justify="right" if numeric else "left",
+            overflow="fold",
+            no_wrap=index == 0 and column in ("Id", "Method"),
+        )
+    for row in rows:
+        table.add_row(*map(text, row))
+    if title:
+        say()
+        say(title, "bold")
+    _print_wide(table)
+
+
+def print_fields(fields: dict[str, object]) -> None:
+    """Names and values, less the values that are None."""
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for name, value in fields.items():
+        if value is not None:
+            grid.add_row(text(name), text(value))
+    _print_wide(grid)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(to_jsonable_python(value), indent=2))
+
+
+def progress_bars() -> progress.Progress:
+    """Give each task a `stage`. Where stderr is no terminal, only the last state is printed."""
+    return progress.Progress(
+        progress.SpinnerColumn(finished_text=Text("✓", "green")),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(bar_width=28),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.fields[stage]}", style="dim", markup=False),
+        console=err,
+        redirect_stdout=False,
+    )
+
+
+@contextmanager
+def counter(description: str, unit: str) -> Iterator[Callable[[int, int], None]]:
+    """A progress bar, and the function that tells it how many are done of how many."""
+    with progress_bars() as bars:
+        task = bars.add_task(description, stage="")
+        yield lambda done, total: bars.update(
+            task, completed=done, total=total, stage=f"{done} of {total} {unit}"
+        )
+
+
+def _print_wide(table: Table) -> None:
+    """In a pipe, where there is no width to keep to, a row stays one line."""
+    if out.is_terminal:
+        out.print(table)
+    else:
+        Console(width=10_000).print(table)

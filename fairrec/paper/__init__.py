@@ -1,0 +1,1 @@
+"""The evaluation of "Fair Recommendations with Limited Sensitive Attributes", run again."""
