@@ -1,0 +1,109 @@
+"""Lists and pair scores against a dense float64 matrix, fully sorted."""
+
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fairrec.top_k import NO_ITEM, Seen
+from fairrec.weights import Weights
+
+
+def random_weights(n_users, n_items, *, factors=4, objective="ranking", coarse=False, seed=0):
+    """`coarse` draws small whole numbers, so that many scores tie exactly."""
+    random = np.random.default_rng(seed)
+
+    def draw(*shape):
+        values = random.normal(size=shape)
+        return (values.round() if coarse else values).astype(np.float32)
+
+    return Weights(
+        objective,
+        draw(n_users, factors),
+        draw(n_items, factors),
+        draw(n_users),
+        draw(n_items),
+        regularisation=2.0,
+        confidence=3.0,
+        corrected_item_factors=draw(n_items, factors),
+        corrected_users=random.random(n_users) < 0.5,
+    )
+
+
+def dense_scores(weights):
+    users = weights.user_factors.astype(float)
+    raw = np.where(
+        weights.corrected_users[:, None],
+        users @ weights.corrected_item_factors.T,
+        users @ weights.item_factors.T,
+    )
+    raw = raw + weights.item_bias + weights.user_bias[:, None]
+    return 1 / (1 + np.exp(-raw)) if weights.objective == "rating" else raw
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(
+    n_items=st.integers(1, 400),
+    k=st.integers(1, 30),
+    seen_share=st.sampled_from([0, 0.2, 0.95, 1]),
+    allowed_share=st.sampled_from([0, 0.05, 0.7, 1]),
+    objective=st.sampled_from(["rating", "ranking"]),
+    coarse=st.booleans(),
+    seed=st.integers(0, 100),
+)
+def test_lists_equal_a_full_sort(n_items, k, seen_share, allowed_share, objective, coarse, seed):
+    weights = random_weights(9, n_items, objective=objective, coarse=coarse, seed=seed)
+    random = np.random.default_rng(seed + 1)
+    has = random.random((9, n_items)) < seen_share
+    seen = Seen.from_counts(has.sum(axis=1), has.nonzero()[1])
+    allowed, users = random.random(n_items) < allowed_share, random.integers(9, size=12)
+    truth = dense_scores(weights)
+
+    items, scores = weights.top_k(users, k, seen=seen, allowed=allowed)
+
+    for user, row, row_scores in zip(users, items, scores, strict=True):
+        left = np.flatnonzero(allowed & ~has[user])
+        best = sorted(left, key=lambda item: (-truth[user, item], item))[:k]
+        assert row.tolist() == best + [NO_ITEM] * (k - len(best))
+        np.testing.assert_allclose(row_scores[: len(best)], truth[user, best], atol=1e-12)
+        assert np.isnan(row_scores[len(best) :]).all()
+        alone, _ = weights.scorer(weights.corrected_users[user]).one_list(
+            weights.user_factors[user], weights.user_bias[user], k, seen.of(user), allowed
+        )
+        assert alone.tolist() == best
+
+
+def test_differences_below_float32_rounding_still_order_a_list():
+    weights = random_weights(40, 500, factors=32)
+    noise = 1 + 2e-7 * np.random.default_rng(1).normal(size=(500, 32))
+    twins = (weights.item_factors[0] * noise).astype(np.float32)
+    weights = replace(
+        weights, item_factors=twins, corrected_item_factors=twins, item_bias=np.zeros(500, "f4")
+    )
+    items, _ = weights.top_k(np.arange(40), 10)
+    assert (items == np.argsort(-dense_scores(weights), kind="stable")[:, :10]).all()
+
+
+@pytest.mark.parametrize("objective", ["rating", "ranking"])
+def test_pair_scores_equal_list_scores_exactly(objective):
+    weights = random_weights(700, 4000, factors=32, objective=objective)
+    items, scores = weights.top_k(np.arange(700), 10)
+    assert (items == np.argsort(-dense_scores(weights))[:, :10]).all()
+    assert (weights.score(np.arange(700).repeat(10), items.ravel()) == scores.ravel()).all()
+
+
+def test_no_users_give_no_lists():
+    items, scores = random_weights(3, 5).top_k(np.empty(0, int), 2)
+    assert items.shape == scores.shape == (0, 2)
+
+
+def test_memory_stays_far_below_users_by_items():
+    weights = random_weights(5000, 20_000)
+    tracemalloc.start()
+    weights.top_k(np.arange(5000), 10)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5000 * 20_000 * 4 / 20
