@@ -4,10 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairrec.data.split import Rows
+from fairrec.data.split import Rows, Split
+from fairrec.errors import FairrecError
 from fairrec.results import Accuracy
+from fairrec.top_k import NO_ITEM
 from fairrec.types import Floats, Ints, Mask
-from fairrec.weights import NO_ITEM, Weights
+from fairrec.weights import Weights
+
+PANEL_USERS = 20_000
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,29 @@ class ListQuality:
             recall=self.recall[self.judged].mean() if anyone else None,
             coverage=coverage(self.lists, self.n_items),
         )
+
+
+class Panel:
+    """The users whose lists choose among models: all of them, or a sample where they are many, as
+    each list scans the whole catalogue."""
+
+    def __init__(self, split: Split, k: int, seed: int) -> None:
+        self.k = k
+        self.seen = split.train
+        self.wanted = split.validation.where(split.validation.positive)
+        if not len(self.wanted):
+            raise FairrecError(
+                "too_few_interactions",
+                "No validation row is positive, so no list can be judged. Lower `positive_above`, "
+                "raise `split.validation`, or bring more interactions for each user.",
+            )
+        judged = np.flatnonzero(self.wanted.counts)
+        self.users = np.sort(np.random.default_rng(seed).permutation(judged)[:PANEL_USERS])
+
+    def ndcg(self, weights: Weights) -> float:
+        """The mean on validation rows."""
+        lists, _ = weights.top_k(self.users, self.k, seen=self.seen)
+        return float(judge_lists(lists, self.wanted, self.users).ndcg.mean())
 
 
 def top_lists(weights: Weights, seen: Rows, k: int) -> Ints:

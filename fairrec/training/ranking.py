@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fairrec.audit.lists import judge_lists
+from fairrec.audit.lists import Panel
 from fairrec.data.split import Rows, Split
 from fairrec.errors import FairrecError
 from fairrec.progress import Step
@@ -19,8 +19,6 @@ SWEEPS = 20
 TRIAL_SWEEPS = 8
 """Enough to tell good settings from bad ones."""
 MAX_TRIALS = 10
-JUDGES = 10_000
-"""At most this many users' lists compare the trials, as each list scans the whole catalogue."""
 FINAL_STEPS = 6
 
 Point = tuple[int, int]
@@ -37,9 +35,8 @@ def fit_ranking(
     on_step: Callable[[float, Step], None],
 ) -> tuple[Weights, dict[str, float]]:
     """Train on `split.train`. Also gives the chosen settings, which `refit_ranking` takes."""
-    problem = LeastSquares(_positives(split.train, "training"), device)
-    judges = np.flatnonzero(_positives(split.validation, "validation").counts)
-    judges = np.sort(np.random.default_rng(seed).permutation(judges)[:JUDGES])
+    problem = LeastSquares(_positives(split.train), device)
+    panel = Panel(split, k, seed)
     sweeps = model.max_steps or SWEEPS
     trial_sweeps = min(sweeps, TRIAL_SWEEPS)
     start = problem.start(model.factors, seed)
@@ -47,8 +44,7 @@ def fit_ranking(
     leader = start
 
     def validate(weights: Weights, fraction: float, step: int) -> float:
-        lists, _ = weights.top_k(judges, k, seen=split.train)
-        ndcg = float(judge_lists(lists, split.validation, judges).ndcg.mean())
+        ndcg = panel.ndcg(weights)
         on_step(fraction, Step(stage="base", step=step, metrics={"ndcg": ndcg}))
         return ndcg
 
@@ -75,16 +71,16 @@ def refit_ranking(
     rows: Rows, model: ModelSpec, chosen: dict[str, float], *, seed: int, device: torch.device
 ) -> Weights:
     """Train on `rows` with settings that are already chosen."""
-    problem = LeastSquares(_positives(rows, "training"), device)
+    problem = LeastSquares(_positives(rows), device)
     loss = Loss(chosen["regularisation"], chosen["confidence"])
     return _finish(problem, problem.start(model.factors, seed), loss, int(chosen["steps"]))
 
 
-def _positives(rows: Rows, name: str) -> Rows:
+def _positives(rows: Rows) -> Rows:
     if not rows.positive.any():
         raise FairrecError(
             "no_positive_rows",
-            f"No {name} row is positive, so there is nothing to rank by. "
+            "No training row is positive, so there is nothing to rank by. "
             "Lower `positive_above`, or bring more interactions.",
         )
     return rows.where(rows.positive)
@@ -105,7 +101,7 @@ def _loss_at(point: Point, model: ModelSpec, positives: Rows) -> Loss:
 
 
 def _climb(score: Callable[[Point], float]) -> Point:
-    """Walk along one axis for as long as the score rises, then along the other, until neither does."""
+    """Walk along each axis in turn for as long as the score rises."""
     best, previous = (0, 0), None
     while best != previous:
         previous = best
