@@ -1,0 +1,1 @@
+"""The service: routes, store, keys, pages and the command line."""

@@ -1,0 +1,82 @@
+"""The ASGI application."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from app import console
+from app.access import keyring
+from app.gate import Gate
+from app.problems import DATABASE_DOWN, problem_response
+from app.routes import (
+    aliases,
+    audits,
+    datasets,
+    erasures,
+    experiments,
+    exports,
+    keys,
+    reports,
+    runs,
+    scoring,
+    status,
+)
+from fairrec.errors import FairrecError
+
+# Routers are tried in this order, so scoring comes first.
+RESOURCES = (
+    scoring,
+    datasets,
+    runs,
+    reports,
+    aliases,
+    experiments,
+    audits,
+    exports,
+    erasures,
+    keys,
+    status,
+    console,
+)
+
+
+async def watch_keys() -> None:
+    while True:
+        with suppress(*DATABASE_DOWN):
+            await asyncio.to_thread(keyring.refresh)
+        await asyncio.sleep(1)
+
+
+@asynccontextmanager
+async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+    watcher = asyncio.create_task(watch_keys())
+    yield
+    watcher.cancel()
+
+
+async def refuse(_: Request, error: Exception) -> Response:
+    return problem_response(error)
+
+
+def create_app() -> FastAPI:
+    app = FastAPI(
+        title="fairrec",
+        version=version("fairrec"),
+        lifespan=lifespan,
+        exception_handlers=dict.fromkeys(
+            (FairrecError, RequestValidationError, HTTPException), refuse
+        ),
+        generate_unique_id_function=lambda route: route.name,
+        # FastAPI's own telemetry would record queries and exception messages.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.add_middleware(Gate)
+    for resource in RESOURCES:
+        app.include_router(resource.router)
+    app.include_router(status.open_router)
+    return app

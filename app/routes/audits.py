@@ -1,0 +1,5 @@
+"""Audits."""
+
+from app.routing import api_router
+
+router = api_router("/v1/audits", "train", "Audits")

@@ -1,0 +1,5 @@
+"""Erasures."""
+
+from app.routing import api_router
+
+router = api_router("/v1/erasures", "admin", "Erasures")

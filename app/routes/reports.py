@@ -1,0 +1,5 @@
+"""Reports."""
+
+from app.routing import api_router
+
+router = api_router("/v1", "train", "Reports")

@@ -1,0 +1,5 @@
+"""Scoring."""
+
+from app.routing import api_router
+
+router = api_router("/v1/models", "score", "Scoring")

@@ -1,0 +1,8 @@
+"""Create the aliases tables."""
+
+revision = "aliases"
+down_revision = "runs"
+
+
+def upgrade() -> None:
+    pass

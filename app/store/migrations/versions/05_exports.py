@@ -1,0 +1,8 @@
+"""Create the exports tables."""
+
+revision = "exports"
+down_revision = "aliases"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,62 @@
+"""One service, one uploaded sample and one trained run, shared by all tests that only read them."""
+
+import os
+
+import pytest
+
+from tests.service import Api, new_stack
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--stack",
+        choices=["embedded", "servers"],
+        default="embedded",
+        help="what the shared service runs on: SQLite, or PostgreSQL with Redis",
+    )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_environment(tmp_path_factory):
+    """No test may reach a service or a home folder that the developer has configured."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("FAIRREC_")]:
+            patch.delenv(name)
+        patch.setenv("FAIRREC_HOME", str(tmp_path_factory.mktemp("default-home")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def stack(request, tmp_path_factory):
+    with new_stack(request.config.getoption("stack"), tmp_path_factory.mktemp("home")) as stack:
+        yield stack
+
+
+@pytest.fixture(scope="session")
+def service(stack):
+    with stack.running() as service:
+        yield service
+
+
+@pytest.fixture(scope="session")
+def api(service):
+    """A client with the admin key."""
+    with Api(service.url, service.key) as api:
+        yield api
+
+
+@pytest.fixture(scope="session")
+def sample_files(tmp_path_factory):
+    from fairrec.data.sample import write_sample
+
+    return write_sample(tmp_path_factory.mktemp("sample"))
+
+
+@pytest.fixture(scope="session")
+def dataset(api, sample_files):
+    return api.upload(sample_files)
+
+
+@pytest.fixture(scope="session")
+def run(api, dataset):
+    return api.train(dataset, "posterior", attribute="gender", assume_consent=True)

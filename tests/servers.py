@@ -1,0 +1,117 @@
+"""Real PostgreSQL, Redis and S3 servers on free loopback ports, and helpers to wait on them."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from app.launch import free_port
+
+
+def program(name):
+    """The path of a program that a test needs. Without it the test skips, except in CI."""
+    debian = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")))
+    found = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], *debian]))
+    if not found:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not installed")
+    return found
+
+
+def eventually(check, timeout=120, pause=0.1):
+    """The first true value of `check()`."""
+    deadline = time.monotonic() + timeout
+    while not (value := check()):
+        assert time.monotonic() < deadline, f"still false after {timeout} s"
+        time.sleep(pause)
+    return value
+
+
+class Server:
+    stop_signal = signal.SIGKILL
+    user = None
+
+    def __init__(self):
+        self.port = free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="fairrec-test-"))
+        self.process = None
+
+    def __enter__(self):
+        try:
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        command = self.command()
+        with (self.folder / "log").open("ab") as log:
+            self.process = subprocess.Popen(
+                command, cwd=self.folder, stdout=log, stderr=log, user=self.user
+            )
+        eventually(lambda: self.process.poll() is not None or self.answers())
+        assert self.process.poll() is None, (self.folder / "log").read_text()
+
+    def stop(self):
+        if self.process:
+            self.process.send_signal(self.stop_signal)
+            self.process.wait()
+
+    def answers(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+class Redis(Server):
+    """Keeps nothing, so a restart is also a loss of all messages."""
+
+    @property
+    def url(self):
+        return f"redis://127.0.0.1:{self.port}/0"
+
+    def command(self):
+        options = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        return [program("redis-server"), *options]
+
+
+class Postgres(Server):
+    stop_signal = signal.SIGQUIT  # a crash: the next start recovers from the journal
+    user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+
+    def url(self, database="postgres"):
+        return f"postgresql://fairrec@127.0.0.1:{self.port}/{database}"
+
+    def new_database(self):
+        name = f"test_{time.time_ns()}"
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def command(self):
+        if not (self.folder / "data").exists():
+            if self.user:
+                shutil.chown(self.folder, self.user)
+            initdb = [program("initdb"), "--no-sync", "-A", "trust", "-U", "fairrec", "-E", "UTF8"]
+            subprocess.run(
+                [*initdb, "data"], cwd=self.folder, user=self.user, check=True, capture_output=True
+            )
+        options = ["-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-F"]
+        return [program("postgres"), "-D", "data", *options]
+
+    def answers(self):
+        try:
+            psycopg.connect(self.url()).close()
+        except psycopg.OperationalError:
+            return False
+        return True

@@ -1,0 +1,123 @@
+"""A running service for tests, on either stack, and a client with a few shortcuts."""
+
+import os
+import time
+from contextlib import ExitStack, contextmanager
+
+import httpx
+from sqlalchemy import create_engine, text
+
+from app.launch import running_service
+from app.processes import spawn, stop
+from tests.servers import Postgres, Redis
+
+TEST_ENV = {"FAIRREC_DEBUG": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
+class Api(httpx.Client):
+    def __init__(self, url, key=None):
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        super().__init__(base_url=url, headers=headers, timeout=120, trust_env=False, verify=False)
+
+    def wait(self, job, timeout=600):
+        """The job once it has ended. `job` is its JSON, or the reply that created it."""
+        if isinstance(job, httpx.Response):
+            assert job.status_code == 202, job.text
+            job = job.json()
+        deadline = time.monotonic() + timeout
+        while True:
+            reply = self.get(f"{path_of(job)}?wait=30")
+            assert reply.status_code == 200, reply.text
+            job = reply.json()
+            if job["state"] not in ("queued", "running"):
+                return job
+            assert time.monotonic() < deadline, job
+
+    def finish(self, job):
+        """As `wait`, for a job that must succeed."""
+        job = self.wait(job)
+        assert job["state"] == "succeeded", job["error"]
+        return job
+
+    def post_dataset(self, files, **fields):
+        """`files` maps each part to a path, or to the text of a CSV file."""
+        parts = {
+            part: (f"{part}.csv", file) if isinstance(file, str) else (file.name, file.read_bytes())
+            for part, file in files.items()
+        }
+        return self.post("/v1/datasets", files=parts, data=fields)
+
+    def upload(self, files, **fields):
+        return self.finish(self.post_dataset(files, **fields))
+
+    def post_run(self, dataset, method="mf", **spec):
+        return self.post("/v1/runs", json={"dataset_id": dataset["id"], "method": method, **spec})
+
+    def train(self, dataset, method="mf", **spec):
+        return self.finish(self.post_run(dataset, method, **spec))
+
+    def with_scope(self, scope):
+        """A client with a new key of this scope."""
+        key = self.post("/v1/keys", json={"name": f"test {scope}", "scope": scope}).json()["key"]
+        return Api(self.base_url, key)
+
+
+def path_of(job):
+    return f"/v1/{job['id'].split('_')[0]}s/{job['id']}"
+
+
+class Stack:
+    """The state that a service keeps, and the means to start processes on it."""
+
+    def __init__(self, home, **env):
+        self.home = home
+        self.env = {**TEST_ENV, "FAIRREC_HOME": str(home), **env}
+
+    @contextmanager
+    def api(self, **env):
+        with running_service(self.home, self.env | env) as service:
+            yield service
+
+    @contextmanager
+    def worker(self, *options, **env):
+        self.home.mkdir(exist_ok=True)
+        with (self.home / "worker.log").open("ab") as log:
+            process = spawn("worker", *options, env=os.environ | self.env | env, stderr=log)
+        try:
+            yield process
+        finally:
+            stop(process)
+
+    @contextmanager
+    def running(self, **env):
+        """The API with one worker."""
+        with ExitStack() as processes:
+            if "FAIRREC_BROKER_URL" in self.env:
+                processes.enter_context(self.worker(**env))
+            yield processes.enter_context(self.api(**env))
+
+    def sql(self, statement, **values):
+        url = self.env.get("FAIRREC_DATABASE_URL", f"sqlite:///{self.home}/fairrec.db")
+        engine = create_engine(url.replace("postgresql:", "postgresql+psycopg:"))
+        try:
+            with engine.begin() as connection:
+                result = connection.execute(text(statement), values)
+                return result.all() if result.returns_rows else None
+        finally:
+            engine.dispose()
+
+    def files(self):
+        return sorted(path for path in (self.home / "files").rglob("*") if path.is_file())
+
+
+@contextmanager
+def new_stack(kind, home, **env):
+    """`embedded`, or `servers` for PostgreSQL with Redis."""
+    if kind == "embedded":
+        yield Stack(home, **env)
+        return
+    with Postgres() as postgres, Redis() as redis:
+        urls = {"FAIRREC_DATABASE_URL": postgres.new_database(), "FAIRREC_BROKER_URL": redis.url}
+        stack = Stack(home, **urls, **env)
+        stack.postgres, stack.redis = postgres, redis
+        yield stack
