@@ -7,16 +7,27 @@ import typer
 
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
 ) -> None:
     """Run the API and the console and, with no broker configured, a worker."""
     from app import launch
+    from app.cli.local import announce
+    from app.settings import settings
 
-    launch.serve(host, port)
+    port = port or launch.free_port()
+    with announce(settings().home, host, port):
+        launch.serve(host, port)
 
 
-def worker() -> None:
-    """Run jobs from the broker."""
+def worker(
+    slots: Annotated[
+        int | None, typer.Option(min=1, help="Runs at a time. Default: one for each GPU, or one.")
+    ] = None,
+    threads: Annotated[
+        int | None, typer.Option(min=1, help="For each run. Default: a share of the cores.")
+    ] = None,
+) -> None:
+    """Take jobs from the broker."""
     from app import launch
 
-    launch.worker()
+    launch.work(slots, threads)

@@ -9,7 +9,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from app import jobs
-from app.downloads import csv_response
+from app.downloads import table_response
 from app.problems import Problem, as_problem
 from app.routes.jobs import IdempotencyKey, JobError, JobView, add_job_routes
 from app.routes.runs import new_run
@@ -151,7 +151,7 @@ def _result(id: str) -> ExperimentResult:
 def get_results(id: str) -> Response:
     """`result.rows` as CSV."""
     rows = pa.RecordBatch.from_pylist(_result(id).records())
-    return csv_response(rows.schema.names, [rows], f"{id}.csv")
+    return table_response([rows], rows.schema, id, "csv")
 
 
 @router.get(

@@ -61,18 +61,23 @@ class Row(Finding):
 
 class ExperimentResult(Finding):
     rows: list[Row]
+    main_metric: Metric
+    """The gap that the runs' verdicts follow or, without an attribute, their accuracy."""
 
     @classmethod
     def of(cls, cells: Iterable[tuple[RunSpec, Evaluation | None]]) -> Self:
         """From each cell's settings and, if it has succeeded, its test figures."""
         positions: dict[str, dict[str, Any]] = {}
         tests: dict[str, list[Evaluation | None]] = {}
+        main_metric: Metric = "rmse"
         for cell, test in cells:
+            main_metric = _main_metric(cell)
             position = {name: setting(cell, name) for name in ROW_AXES}
             key = repr(position)
             positions[key] = position
             tests.setdefault(key, []).append(test)
-        return cls(rows=[_row(positions[key], tests[key]) for key in positions])
+        rows = [_row(positions[key], tests[key]) for key in positions]
+        return cls(rows=rows, main_metric=main_metric)
 
     @property
     def varied(self) -> list[str]:
@@ -103,6 +108,14 @@ def label(value: object) -> str:
     if isinstance(value, list):
         return " x ".join(value)
     return f"{value:g}" if isinstance(value, float) else "none" if value is None else str(value)
+
+
+def _main_metric(cell: RunSpec) -> Metric:
+    if not cell.columns:
+        return "ndcg" if cell.objective == "ranking" else "rmse"
+    return (
+        "dp" if cell.criterion is None or cell.criterion == "demographic_parity" else cell.criterion
+    )
 
 
 def _row(position: dict[str, Any], cells: Sequence[Evaluation | None]) -> Row:
