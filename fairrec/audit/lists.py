@@ -54,7 +54,10 @@ class Panel:
 
     def ndcg(self, weights: Weights) -> float:
         """The mean on validation rows."""
-        lists, _ = weights.top_k(self.users, self.k, seen=self.seen)
+        return self.judge(weights.top_k(self.users, self.k, seen=self.seen)[0])
+
+    def judge(self, lists: Ints) -> float:
+        """The same, of lists that are already made for `users`."""
         return float(judge_lists(lists, self.wanted, self.users).ndcg.mean())
 
 
@@ -85,11 +88,7 @@ def judge_lists(lists: Ints, held_out: Rows, users: Ints | None = None) -> ListQ
     """Compare lists with the positive held-out rows. `users` names their owners; default: all."""
     users = np.arange(held_out.n_users) if users is None else users
     wanted = held_out.where(held_out.positive)
-    pairs = wanted.user.astype(np.int64) * wanted.n_items + wanted.item
-    pairs = np.append(pairs, np.iinfo(np.int64).max)
-    listed = users[:, None].astype(np.int64) * wanted.n_items + lists
-    hits = (pairs[np.searchsorted(pairs, listed)] == listed) & (lists != NO_ITEM)
-
+    hits = is_among(lists, wanted, users)
     k = lists.shape[1]
     discount = 1 / np.log2(np.arange(2, k + 2))
     counts = wanted.counts[users]
@@ -97,6 +96,14 @@ def judge_lists(lists: Ints, held_out: Rows, users: Ints | None = None) -> ListQ
     return ListQuality(
         lists, wanted.n_items, counts > 0, hits @ discount / ideal, hits.sum(1) / counts.clip(1)
     )
+
+
+def is_among(lists: Ints, rows: Rows, users: Ints) -> Mask:
+    """Which places in the lists of `users` hold an item that the user has a row for."""
+    pairs = np.append(rows.user.astype(np.int64) * rows.n_items + rows.item, np.iinfo(np.int64).max)
+    listed = users[:, None].astype(np.int64) * rows.n_items + lists
+    among: Mask = (pairs[np.searchsorted(pairs, listed)] == listed) & (lists != NO_ITEM)
+    return among
 
 
 def coverage(lists: Ints, n_items: int) -> float:
