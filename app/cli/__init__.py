@@ -4,9 +4,9 @@ import sys
 
 import typer
 
-from app.cli import reproduce, service
-from app.cli.terminal import ExitCode, note
-from fairrec.errors import FairrecError
+from app.cli import datasets, demo, keys, reproduce, runs, service, serving, train
+from app.cli.failures import report_failure
+from app.cli.shared import command
 
 cli = typer.Typer(
     help="Train and serve recommenders that are fair when few users disclose their group.",
@@ -15,14 +15,36 @@ cli = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-cli.command(rich_help_panel="Service")(service.serve)
-cli.command(rich_help_panel="Service")(service.worker)
-cli.command(rich_help_panel="Start here")(reproduce.reproduce)
+for panel, functions in {
+    "Start here": [demo.demo, train.train, datasets.sample, reproduce.reproduce],
+    "The service": [
+        service.serve,
+        service.worker,
+        service.migrate,
+        service.backup,
+        service.restore,
+    ],
+    "Serving": [serving.recommend, serving.score],
+}.items():
+    for function in functions:
+        command(cli, rich_help_panel=panel)(function)
+for panel, groups in {
+    "The service": [keys.keys],
+    "Serving": [serving.aliases, serving.exports],
+    "Data and models": [
+        datasets.datasets,
+        runs.runs,
+        runs.experiments,
+        runs.audits,
+        datasets.erasures,
+    ],
+}.items():
+    for group in groups:
+        cli.add_typer(group, rich_help_panel=panel)
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     try:
-        cli(prog_name="fairrec")
-    except FairrecError as error:
-        note(f"Error: {error.detail}", "red")
-        sys.exit(ExitCode.REFUSED)
+        cli(arguments, prog_name="fairrec")
+    except Exception as error:
+        sys.exit(report_failure(error))

@@ -1,8 +1,11 @@
 """Commands that run or maintain the service itself."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from app.cli.terminal import note
 
 
 def serve(
@@ -31,3 +34,27 @@ def worker(
     from app import launch
 
     launch.work(slots, threads)
+
+
+def migrate() -> None:
+    """Bring the database up to date. `serve` and `worker` do so too when they start."""
+    from app import launch
+
+    launch.prepare()
+    note("The database is up to date.")
+
+
+def backup(folder: Annotated[Path, typer.Argument(file_okay=False)]) -> None:
+    """Copy the database and the files into a new folder."""
+    from app.backup import backup
+
+    backup(folder)
+    note(f"Backed up to {folder}.")
+
+
+def restore(folder: Annotated[Path, typer.Argument(exists=True, file_okay=False)]) -> None:
+    """Load a backup into an empty service."""
+    from app.backup import restore
+
+    restore(folder)
+    note(f"Restored from {folder}.")

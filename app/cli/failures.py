@@ -1,0 +1,55 @@
+"""How a command ends when it cannot do its work."""
+
+import re
+
+from pydantic import ValidationError
+
+from app.cli.terminal import ExitCode, note
+from fairrec.errors import FairrecError
+
+# The API's messages name its fields; on the command line these are options.
+_FIELD = re.compile(
+    r"`(accuracy_budget|assume_consent|attribute|bins|criterion|method|objective|positive_above"
+    r"|reason|tolerance)(?::( \w+))?`"
+)
+_HINTS = {
+    "consent_required": "Add --assume-consent or --no-assume-consent.",
+    "unauthorized": "The command line takes its key from FAIRREC_KEY.",
+}
+
+
+def report_failure(error: Exception) -> ExitCode:
+    """Print one error for people. A fault in fairrec itself is raised again, with its trace."""
+    from fairrec.client import ApiError, JobFailed, Unreachable
+
+    match error:
+        case FairrecError():
+            detail = error.detail
+        case ValidationError():
+            detail = " ".join(
+                (f"`{'.'.join(map(str, each['loc']))}`: " if each["loc"] else "")
+                + each["msg"].removeprefix("Value error, ")
+                + "."
+                for each in error.errors()
+            )
+        case OSError(filename=str(name)):
+            detail = f"{name}: {error.strerror}."
+        case UnicodeDecodeError():
+            detail = "A file of ids is not UTF-8 text. Save it as that."
+        case _:
+            raise error
+    detail = _FIELD.sub(lambda field: f"`--{field[1].replace('_', '-')}{field[2] or ''}`", detail)
+    for line in detail.split("\n"):
+        note(f"Error: {line}", "red")
+    if isinstance(error, FairrecError) and error.code in _HINTS:
+        note(_HINTS[error.code])
+    match error:
+        case JobFailed():
+            return ExitCode.FAILED
+        case ApiError(status=401 | 403) | FairrecError(code="no_key"):
+            return ExitCode.DENIED
+        case Unreachable() | FairrecError(code="service_failed" | "no_service"):
+            return ExitCode.UNREACHABLE
+        case ApiError() if error.status >= 500 or error.status == 429:
+            return ExitCode.UNREACHABLE
+    return ExitCode.REFUSED

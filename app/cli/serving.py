@@ -1,0 +1,169 @@
+"""`fairrec recommend`, `fairrec score`, `fairrec exports` and `fairrec aliases`."""
+
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from app.cli.jobs import confirm, finish, job_commands
+from app.cli.options import (
+    Id,
+    Limit,
+    ListFilters,
+    ListLength,
+    Model,
+    Output,
+    Wait,
+    Yes,
+    input_file,
+    read_ids,
+)
+from app.cli.session import Connected
+from app.cli.shared import command
+from app.cli.terminal import note, print_table, say, status
+
+if TYPE_CHECKING:
+    from fairrec.client.models import Alias
+
+exports = job_commands("exports", "Write every user's recommendations to a file.")
+aliases = typer.Typer(name="aliases", help="Name the model that is served.", no_args_is_help=True)
+
+AliasName = Annotated[str, typer.Argument(metavar="ALIAS")]
+Reason = Annotated[str | None, typer.Option(help="Why. It is kept in the alias's history.")]
+
+
+def recommend(
+    model: Model,
+    user_ids: Annotated[list[str], typer.Argument(metavar="USER_ID...")],
+    filters: ListFilters,
+    session: Connected,
+    k: ListLength = 10,
+    history: Annotated[
+        list[str] | None, typer.Option(help="An item that the users have liked, for new users.")
+    ] = None,
+) -> None:
+    """Show users' top items."""
+    from app.cli.views import print_recommendations
+
+    histories = dict.fromkeys(user_ids, history) if history else None
+    lists = session.client.recommend(model, user_ids, k, history=histories, **filters)
+    session.show(lists, print_recommendations)
+
+
+def score(
+    model: Model,
+    user_id: Annotated[str, typer.Argument(metavar="USER_ID")],
+    item_ids: Annotated[list[str], typer.Argument(metavar="ITEM_ID...")],
+    session: Connected,
+) -> None:
+    """Show one user's scores for some items."""
+    scores = session.client.score(model, [(user_id, item_id) for item_id in item_ids])
+    rows = ([each.item_id, each.score, each.fallback] for each in scores)
+    session.show(scores, lambda _: print_table(["Item", "Score", "Fallback"], rows))
+
+
+@command(exports, "create")
+def export(
+    model: Model,
+    filters: ListFilters,
+    session: Connected,
+    k: ListLength = 10,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", dir_okay=False, help="Also save the file.")
+    ] = None,
+    format: Annotated[
+        Literal["parquet", "csv"] | None,
+        typer.Option(help="Default: csv if the output's name ends so, else parquet."),
+    ] = None,
+    wait: Wait = True,
+) -> None:
+    """Compute every user's top items."""
+    session.allow_no_wait(wait)
+    format = format or ("csv" if output and output.suffix.lower() == ".csv" else "parquet")
+    job = session.client.exports.create(model, k, format=format, **filters)
+    finish(session, job, "Exporting", wait or output is not None)
+    if output:
+        note(f"Saved {session.client.exports.download(job.id, output)}")
+
+
+@command(exports)
+def download(id: Id, session: Connected, output: Output = None) -> None:
+    """Save the file."""
+    file = output or f"{id}.{session.client.exports.get(id).spec['format']}"
+    session.saved(session.client.exports.download(id, file))
+
+
+@command(aliases)
+def promote(
+    name: AliasName,
+    run_id: Annotated[str, typer.Argument(metavar="RUN_ID")],
+    session: Connected,
+    reason: Reason = None,
+) -> None:
+    """Point an alias at a run. Any verdict but pass needs a reason."""
+    session.show(session.client.aliases.promote(name, run_id, reason), _print_aliases)
+
+
+@command(aliases)
+def rollback(name: AliasName, session: Connected, reason: Reason = None) -> None:
+    """Step back one promotion."""
+    session.show(session.client.aliases.rollback(name, reason), _print_aliases)
+
+
+@command(aliases, "list")
+def list_aliases(session: Connected) -> None:
+    """List aliases."""
+    session.show(list(session.client.aliases.all()), lambda found: _print_aliases(*found))
+
+
+@command(aliases)
+def show(name: AliasName, session: Connected) -> None:
+    """Show the run that it serves."""
+    session.show(session.client.aliases.get(name), _print_aliases)
+
+
+@command(aliases, "history")
+def alias_history(name: AliasName, session: Connected, limit: Limit = 20) -> None:
+    """Show who promoted what, and why."""
+    from app.cli.views import moment
+
+    changes = list(islice(session.client.aliases.history(name), limit))
+    columns = ["When", "Action", "Run", "Verdict", "Key", "Reason"]
+    rows = (
+        [moment(c.created_at), c.action, c.run_id, status(c.verdict), c.key_name, c.reason]
+        for c in changes
+    )
+    session.show(changes, lambda _: print_table(columns, rows))
+
+
+@command(aliases)
+def unavailable(
+    name: AliasName,
+    session: Connected,
+    replace: Annotated[Path | None, input_file("Take these item ids instead, one a line.")] = None,
+) -> None:
+    """Show or replace the items that it never recommends."""
+    if replace:
+        session.client.aliases.set_unavailable(name, read_ids(replace))
+    session.show(session.client.aliases.unavailable(name), _print_lines)
+
+
+@command(aliases)
+def delete(name: AliasName, session: Connected, yes: Yes = False) -> None:
+    """Stop serving under this name. The run stays."""
+    confirm(f"Stop serving {name!r}?", yes)
+    session.client.aliases.delete(name)
+    note(f"Deleted {name}.")
+
+
+def _print_aliases(*found: "Alias") -> None:
+    print_table(
+        ["Alias", "Run", "Verdict", "Unavailable items", "Reason"],
+        ([a.name, a.run_id, status(a.verdict), a.unavailable_items, a.reason] for a in found),
+    )
+
+
+def _print_lines(lines: list[str]) -> None:
+    for line in lines:
+        say(line)

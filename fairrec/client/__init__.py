@@ -1,0 +1,142 @@
+"""A typed client of the REST service.
+
+client = Client()
+dataset = client.wait(client.datasets.create("ratings.csv", users="users.csv"))
+run = client.wait(client.runs.create(dataset.id, method="posterior", attribute="gender"))
+client.recommend(run.id, "u0001")
+"""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Self, TypeVar
+
+from fairrec.client.connection import ApiError, Connection, Unreachable
+from fairrec.client.inputs import Id, as_ids, item_filters
+from fairrec.client.jobs import Audits, Datasets, Erasures, Experiments, Exports, Runs
+from fairrec.client.models import Job, PairScore, Recommendations
+from fairrec.client.records import Aliases, Keys
+from fairrec.errors import FairrecError
+
+__all__ = ["ApiError", "Client", "JobFailed", "Unreachable"]
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+USERS_PER_REQUEST = 1000
+PAIRS_PER_REQUEST = 1000
+OUTAGE_SECONDS = 60
+"""Jobs outlive a restart of the service, so `wait` does too."""
+
+AnyJob = TypeVar("AnyJob", bound=Job)
+
+
+class JobFailed(FairrecError):
+    """A job failed or was cancelled. `job` is its last state, with any partial result."""
+
+    def __init__(self, job: Job) -> None:
+        if job.error:
+            super().__init__(job.error.code, job.error.detail)
+        else:
+            super().__init__(job.state, f"The job {job.id} was {job.state}.")
+        self.job = job
+
+
+class Client:
+    """`url` and `key` default to `FAIRREC_URL` and `FAIRREC_KEY`."""
+
+    def __init__(
+        self, url: str | None = None, key: str | None = None, *, timeout: float = 120
+    ) -> None:
+        key = (key or os.environ.get("FAIRREC_KEY", "")).strip()
+        if not key:
+            raise FairrecError("no_key", "A key is needed: pass one, or set FAIRREC_KEY.")
+        self.url = (url or os.environ.get("FAIRREC_URL") or DEFAULT_URL).rstrip("/")
+        self._connection = connection = Connection(self.url, key, timeout)
+        self.datasets = Datasets(connection)
+        self.runs = Runs(connection)
+        self.experiments = Experiments(connection)
+        self.audits = Audits(connection)
+        self.exports = Exports(connection)
+        self.erasures = Erasures(connection)
+        self.aliases = Aliases(connection)
+        self.keys = Keys(connection)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.http.close()
+
+    def wait(
+        self,
+        job: AnyJob,
+        *,
+        timeout: float | None = None,
+        on_progress: Callable[[AnyJob], object] | None = None,
+    ) -> AnyJob:
+        """The job once it has succeeded.
+
+        Raises `JobFailed` if it ends otherwise, and `TimeoutError` after `timeout` seconds, in
+        which case the job goes on.
+        """
+        started = answered = time.monotonic()
+        while not job.ended:
+            left = float("inf") if timeout is None else started + timeout - time.monotonic()
+            if left <= 0:
+                raise TimeoutError(f"The job {job.id} is still {job.state} after {timeout:g} s.")
+            try:
+                hold = min(left, 0.25 if on_progress else 30)
+                job = job.model_validate(self._connection.get(job.resource, job.id, wait=hold))
+                answered = time.monotonic()
+            except Unreachable:
+                if time.monotonic() - answered > OUTAGE_SECONDS:
+                    raise
+                time.sleep(min(left, 1))
+            if on_progress:
+                on_progress(job)
+        if job.state != "succeeded":
+            raise JobFailed(job)
+        return job
+
+    def recommend(
+        self,
+        model: str,
+        user_ids: Id | Iterable[Id],
+        k: int = 10,
+        *,
+        exclude_seen: bool = True,
+        candidates: Iterable[Id] | None = None,
+        exclude: Iterable[Id] | None = None,
+        categories: Sequence[str] | None = None,
+        history: Mapping[str, Sequence[Id]] | None = None,
+    ) -> list[Recommendations]:
+        """The top `k` of each user, from a run or an alias. Any number of users may be given."""
+        users, histories = as_ids(user_ids), {as_ids(u)[0]: h for u, h in (history or {}).items()}
+        settings = {"k": k, "exclude_seen": exclude_seen}
+        settings |= item_filters(candidates, exclude, categories)
+        found: list[Recommendations] = []
+        for start in range(0, len(users), USERS_PER_REQUEST):
+            batch = users[start : start + USERS_PER_REQUEST]
+            seen = {user: as_ids(histories[user]) for user in batch if user in histories}
+            body = settings | {"user_ids": batch} | ({"history": seen} if seen else {})
+            answer = self._connection.send("POST", "models", model, "recommendations", json=body)
+            lists = answer.json()
+            found += [Recommendations(model=lists["model"], **each) for each in lists["results"]]
+        return found
+
+    def score(self, model: str, pairs: Iterable[tuple[Id, Id]]) -> list[PairScore]:
+        """The score of each (user id, item id)."""
+        named = [dict(zip(("user_id", "item_id"), as_ids(pair), strict=True)) for pair in pairs]
+        found: list[PairScore] = []
+        for start in range(0, len(named), PAIRS_PER_REQUEST):
+            body = {"pairs": named[start : start + PAIRS_PER_REQUEST]}
+            answer = self._connection.send("POST", "models", model, "scores", json=body)
+            found += map(PairScore.model_validate, answer.json()["scores"])
+        return found
+
+    def download_model(self, model: str, to: str | Path) -> Path:
+        """The file that `fairrec.recommender.Recommender.load` reads."""
+        return self._connection.download("models", model, "file", to=to)

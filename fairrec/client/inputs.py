@@ -1,0 +1,65 @@
+"""What callers hold, as what the service takes."""
+
+import io
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from fairrec.errors import FairrecError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Id: TypeAlias = str | int
+Table: TypeAlias = "str | Path | pd.DataFrame"
+"""A file's path, or a DataFrame."""
+Fields: TypeAlias = BaseModel | Mapping[str, Any] | None
+"""Settings, as their typed model or as in JSON."""
+
+
+def as_ids(ids: Id | Iterable[Id]) -> list[str]:
+    """One id or several as text. NumPy's integers count as integers."""
+    each: list[object] = (
+        list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
+    )
+    for value in each:
+        # Taken as text, 7.0 would name another user than 7, and NaN one called "nan".
+        if not isinstance(value, str | Integral):
+            raise FairrecError("invalid_id", f"An id is text or an integer, and {value!r} is not.")
+    return [str(value) for value in each]
+
+
+def item_filters(
+    candidates: Iterable[Id] | None, exclude: Iterable[Id] | None, categories: Sequence[str] | None
+) -> dict[str, Any]:
+    filters = {"candidates": candidates, "exclude": exclude, "categories": categories}
+    return {name: as_ids(values) for name, values in filters.items() if values is not None}
+
+
+def as_json(fields: Fields) -> dict[str, Any]:
+    if isinstance(fields, BaseModel):
+        return fields.model_dump(mode="json", exclude_unset=True)
+    return dict(fields or {})
+
+
+def json_field(value: object) -> str:
+    return json.dumps(to_jsonable_python(value))
+
+
+@contextmanager
+def file_parts(tables: Mapping[str, "Table | None"]) -> Iterator[dict[str, tuple[str, BinaryIO]]]:
+    """Files are streamed as they are. DataFrames travel as Parquet, which keeps values exact."""
+    with ExitStack() as stack:
+        parts: dict[str, tuple[str, BinaryIO]] = {}
+        for part, table in tables.items():
+            if isinstance(table, str | Path):
+                parts[part] = (Path(table).name, stack.enter_context(Path(table).open("rb")))
+            elif table is not None:
+                parts[part] = (f"{part}.parquet", io.BytesIO(table.to_parquet()))
+        yield parts
