@@ -11,6 +11,10 @@ import pyarrow.parquet
 Format: TypeAlias = Literal["parquet", "csv"]
 MEDIA_TYPES: dict[Format, str] = {"parquet": "application/vnd.apache.parquet", "csv": "text/csv"}
 
+# Some spreadsheets also run the full-width forms of the four signs.
+_FORMULA = r"^('*(?:[\t\r\n]|\s*[-=+@\x{FF0D}\x{FF1D}\x{FF0B}\x{FF20}]))"
+_NEGATIVE_NUMBER = r"^-\d+(\.\d+)?$"
+
 
 def write_tables(
     tables: Iterable[pa.Table | pa.RecordBatch], schema: pa.Schema, sink: IO[bytes], format: Format
@@ -42,5 +46,5 @@ def _as_plain_text(column: pa.Array) -> pa.Array:
         return _as_plain_text(column.cast(column.type.value_type)).cast(column.type)
     if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
         return column
-    escaped = pc.replace_substring_regex(column, r"^('*(?:[\t\r]|\s*[-=+@]))", r"'\1")
-    return pc.if_else(pc.match_substring_regex(column, r"^-\d+$"), column, escaped)
+    escaped = pc.replace_substring_regex(column, _FORMULA, r"'\1")
+    return pc.if_else(pc.match_substring_regex(column, _NEGATIVE_NUMBER), column, escaped)

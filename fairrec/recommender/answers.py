@@ -24,9 +24,13 @@ class Recommendations(TypedDict):
 
 
 class PairScore(TypedDict):
-    """`fallback` is null where the model was trained on both the user and the item."""
+    """`fallback` is null where the model was trained on both the user and the item.
+
+    `unavailable` is there, and true, where an alias has taken the item out of its lists.
+    """
 
     user_id: str
     item_id: str
     score: float
     fallback: Fallback | None
+    unavailable: NotRequired[bool]

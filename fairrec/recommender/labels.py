@@ -1,7 +1,7 @@
 """Who and what a model's numbers stand for."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
@@ -19,6 +19,15 @@ def as_text(ids: Iterable[Id]) -> list[str]:
     if isinstance(ids, str):
         raise TypeError(f"expected a list of ids, as in [{ids!r}]")
     return [str(id_) for id_ in ids]
+
+
+def require_categories(known: Collection[str]) -> None:
+    if not known:
+        raise FairrecError(
+            "no_categories",
+            "This model's items have no categories. Leave out `categories`, or train on a "
+            "dataset whose items file has that column.",
+        )
 
 
 @dataclass(frozen=True)
@@ -80,12 +89,7 @@ class Catalogue:
         return allowed
 
     def _in_any(self, categories: list[str]) -> Mask:
-        if not self.categories:
-            raise FairrecError(
-                "no_categories",
-                "This model's items have no categories. Leave out `categories`, or train on a "
-                "dataset whose items file has that column.",
-            )
+        require_categories(self.categories)
         member = np.zeros(len(self.ids), bool)
         for name in self._members.keys() & categories:
             member[self._members[name]] = True

@@ -1,0 +1,74 @@
+"""What a request for lists or scores may hold."""
+
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field, GetPydanticSchema, with_config
+from pydantic_core import core_schema
+from typing_extensions import TypedDict
+
+from fairrec.downloads import Format
+from fairrec.spec import Settings
+
+MAX_K = 1000
+MAX_USERS = 1000
+MAX_PAIRS = 100_000
+MAX_ITEMS = 1_000_000
+
+
+def _id_schema(*_: Any) -> core_schema.CoreSchema:
+    # Strict, or 7.0 and true would pass as other ids. Checking a length also checks the Unicode.
+    return core_schema.union_schema(
+        [
+            core_schema.str_schema(strict=True, max_length=2**20),
+            core_schema.int_schema(strict=True),
+        ],
+        custom_error_type="id_type",
+        custom_error_message="an id is text or a whole number",
+    )
+
+
+Id = Annotated[str | int, GetPydanticSchema(_id_schema)]
+Ids = Annotated[list[Id], Field(max_length=MAX_ITEMS, fail_fast=True)]
+
+
+class ListSettings(Settings):
+    k: int = Field(10, ge=1, le=MAX_K)
+    """The length of a list. It is shorter only where fewer items are left."""
+    exclude_seen: bool = True
+    """Leave out the items that the user has in the dataset or in `history`."""
+
+
+class ListQuery(ListSettings):
+    user_id: str
+
+
+class ListFilters(ListSettings):
+    candidates: Ids | None = None
+    """Rank only these items."""
+    exclude: Ids | None = None
+    """Never list these items."""
+    categories: Annotated[list[str], Field(max_length=10_000, fail_fast=True)] | None = None
+    """List only items in any of these."""
+
+
+class BatchRequest(ListFilters):
+    user_ids: list[Id] = Field(max_length=MAX_USERS, fail_fast=True)
+    history: Annotated[dict[str, Ids], Field(max_length=MAX_USERS)] | None = None
+    """From a user's id to items that they liked. A user whom the model does not know is fitted
+    to them, and nothing is stored."""
+
+
+class ExportSpec(ListFilters):
+    model: str = Field(min_length=1, max_length=200)
+    """A succeeded run's id, or an alias."""
+    format: Format = "parquet"
+
+
+@with_config(ConfigDict(extra="forbid"))
+class Pair(TypedDict):
+    user_id: Id
+    item_id: Id
+
+
+class PairsRequest(Settings):
+    pairs: list[Pair] = Field(max_length=MAX_PAIRS, fail_fast=True)
