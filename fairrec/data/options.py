@@ -8,6 +8,9 @@ from pydantic import Field, field_validator
 from fairrec.spec import Name, Settings
 
 MAX_COLUMNS = 1000
+MAX_ID_LENGTH = 1000
+PADDING = " \t\r\n\0\xa0\u200b\ufeff"
+"""Taken off both ends of every cell."""
 Names = Annotated[list[Name], Field(max_length=MAX_COLUMNS)]
 
 
@@ -53,8 +56,9 @@ class DatasetOptions(Settings):
 class Limits(Settings):
     """Past any of these a file is refused as soon as that shows."""
 
-    unpacked_bytes: int = 16 * 2**30
+    unpacked_bytes: int = 8 * 2**30
+    rows: int = 100_000_000
     line_bytes: int = 2**20
     columns: int = MAX_COLUMNS
     workbook_bytes: int = 512 * 2**20
-    """Unpacked. A workbook is read whole, so its limit is lower."""
+    """Unpacked. A workbook keeps its text in memory, so its limit is lower."""

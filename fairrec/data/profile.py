@@ -34,6 +34,8 @@ class FileProfile(Finding):
 
     format: str
     compression: str | None = None
+    sheet: str | None = None
+    """The sheet of a workbook, or the file inside a zip."""
     encoding: str | None = None
     separator: str | None = None
     header: bool = True
@@ -43,9 +45,8 @@ class FileProfile(Finding):
     """For each column that was not, the reason."""
     rows: int = 0
     title_rows: int = 0
-    """Lines above the header."""
+    """Lines above the header, and repeats of the header."""
     empty_rows: int = 0
-    """Rows with separators but no values. Blank lines are not counted."""
     merged_rows: int = 0
     """Repeats of a pair, user or item. Of a pair's rows the latest stays, or else the last."""
     idle_rows: int = 0

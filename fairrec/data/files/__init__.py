@@ -1,0 +1,1 @@
+"""From a file of any format to batches of named columns, each row with its line."""
