@@ -51,8 +51,8 @@ def correct_exposure(
     A base model that passes already is returned as it is.
     """
     spec = study.spec
-    panel = Panel(study.split, spec.k, spec.seed)
-    path = ExposurePath(study, base, held_out=True, also=panel.users)
+    panel = Panel(study.split, spec.k, spec.split.seed or 0)
+    path = ExposurePath(study, base, panel)
     judge = ListJudge(path, panel, spec.accuracy_budget)
     frontier, betas = [judge(path.start)], {0.0: path.start.beta}
 
@@ -69,7 +69,7 @@ def correct_exposure(
     point = inside = path.start
     # Where the gap is lost in its own uncertainty, a stronger correction only costs.
     good_enough = NEAR_BEST * judge.sds.max() ** 2
-    for strength in STRENGTHS if path.by_group.any() else []:
+    for strength in STRENGTHS if path.directions.any() else []:
         point, candidate = attempt(point, strength)
         inside = point if candidate.within_budget else inside
         if np.hypot(candidate.gap, candidate.gap_sd) ** 2 <= good_enough:
@@ -97,7 +97,7 @@ def correct_again(study: Study, refitted: Weights, strength: float) -> Weights:
     """Correct a base model that was trained on all rows, with a strength already chosen."""
     if not strength:
         return refitted
-    path = ExposurePath(study, refitted, held_out=False)
+    path = ExposurePath(study, refitted, None)
     point = path.start
     for step in [*(weaker for weaker in STRENGTHS if weaker < strength), strength]:
         point = path.step(point, step)
