@@ -1,9 +1,12 @@
 """Weighted least squares over all user-item pairs (Hu, Koren and Volinsky, 2008).
 
-    loss = sum_ui c_ui (y_ui - P_u . Q_i)^2 + regularisation (|P|^2 + |Q|^2)
+    loss = sum_ui c_ui (y_ui - P_u . Q_i)^2 + regularisation (|P|^2 + sum_i r_i |Q_i|^2)
 
 A positive pair has `y = 1` and `c = 1 + confidence`; every other has `y = 0` and `c = 1`. The other
 pairs enter through the Gram matrix alone, so a sweep costs only as much as the positive ones.
+
+`r_i` grows with the item's positive rows to the power `popularity_penalty`, and averages 1 over
+those rows. Without it, the few most popular items can take most of the factors for themselves.
 """
 
 from dataclasses import dataclass
@@ -25,6 +28,7 @@ TINY = 1e-30
 class Loss:
     regularisation: float
     confidence: float
+    popularity_penalty: float = 0.0
 
 
 class Side:
@@ -37,30 +41,45 @@ class Side:
         self.frequency = torch.as_tensor(frequency, dtype=torch.float32, device=device)
 
     def descend(
-        self, own: Tensor, other: Tensor, loss: Loss, *, steps: int = 1, overshoot: float = 1.0
+        self,
+        own: Tensor,
+        other: Tensor,
+        loss: Loss,
+        *,
+        steps: int = 1,
+        overshoot: float = 1.0,
+        scale: Tensor | None = None,
     ) -> Tensor:
         """Preconditioned conjugate gradients from `own`, on every user's normal equations at once.
 
         In the basis of `_whiten` they read `(I + confidence Q_u' Q_u) x = (1 + confidence) Q_u' 1`.
         The preconditioner takes each of a user's items for a typical one. That is diagonal here,
         and so near the truth that one step a sweep does the work of three plain ones.
+        `scale` multiplies each one's regularisation.
         """
         pattern, confidence = self.pattern, loss.confidence
         basis, dual_basis, typical = self._whiten(other, loss.regularisation)
         solution, other = own @ dual_basis, other @ basis
         diagonal = (confidence * typical * self.counts).add_(1)
+        stretch = loss.regularisation * basis.T @ basis
+        if scale is not None:
+            diagonal += (scale - 1) * stretch.diagonal()
+
+        def dense_part(x: Tensor) -> Tensor:
+            return x if scale is None else x.addcmul(scale - 1, x @ stretch)
+
         errors = pattern.dots(solution, other).mul_(-confidence).add_(1 + confidence)
-        residual = pattern.sum_by_user(errors, other).sub_(solution)
+        residual = pattern.sum_by_user(errors, other).sub_(dense_part(solution))
         direction = residual / diagonal
         size = _row_dots(residual, direction)
         for remaining in reversed(range(steps)):
-            along = pattern.dots(direction, other)
+            along, dense = pattern.dots(direction, other), dense_part(direction)
             squares = torch.segment_reduce(along**2, "sum", offsets=pattern.offsets, unsafe=True)
-            curvature = _row_dots(direction, direction) + confidence * squares[:, None]
+            curvature = _row_dots(direction, dense) + confidence * squares[:, None]
             length = size / curvature.clamp_min(TINY)
             solution.addcmul_(length, direction, value=overshoot)
             if remaining:
-                residual -= length * (direction + confidence * pattern.sum_by_user(along, other))
+                residual -= length * (dense + confidence * pattern.sum_by_user(along, other))
                 steepest = residual / diagonal
                 previous, size = size, _row_dots(residual, steepest)
                 direction = steepest.addcmul_(size / previous.clamp_min(TINY), direction)
@@ -71,12 +90,12 @@ class Side:
         `Q_i' Q_i` is diagonal; the basis's inverse transpose; and that diagonal."""
         spectrum, axes = torch.linalg.eigh((other.T @ other).double())
         # The floor is float32's rounding: it only matters with next to no regularisation.
-        scale = (spectrum + regularisation).clamp_min(1e-6 * spectrum[-1]).sqrt()
-        white = axes / scale
+        length = (spectrum + regularisation).clamp_min(1e-6 * spectrum[-1]).sqrt()
+        white = axes / length
         typical, turn = torch.linalg.eigh(
             white.T @ ((other * self.frequency).T @ other).double() @ white
         )
-        return (white @ turn).float(), (axes * scale @ turn).float(), typical.clamp_min(0).float()
+        return (white @ turn).float(), (axes * length @ turn).float(), typical.clamp_min(0).float()
 
 
 class LeastSquares:
@@ -97,9 +116,12 @@ class LeastSquares:
 
     def sweep(self, users: Tensor, items: Tensor, loss: Loss, sweeps: int) -> tuple[Tensor, Tensor]:
         """Improve the two sides in turn."""
+        counts = self.items.counts
+        scale = (counts + 1) ** loss.popularity_penalty
+        scale *= counts.sum() / (counts * scale).sum()
         for _ in range(sweeps):
             users = self.users.descend(users, items, loss, overshoot=OVERSHOOT)
-            items = self.items.descend(items, users, loss, overshoot=OVERSHOOT)
+            items = self.items.descend(items, users, loss, overshoot=OVERSHOOT, scale=scale)
         return users, items
 
 

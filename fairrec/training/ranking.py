@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
+from operator import add
 
 import numpy as np
 import torch
@@ -18,11 +19,12 @@ from fairrec.weights import Weights
 SWEEPS = 20
 TRIAL_SWEEPS = 8
 """Enough to tell good settings from bad ones."""
-MAX_TRIALS = 10
+MAX_TRIALS = 12
 FINAL_STEPS = 6
 
-Point = tuple[int, int]
-"""Steps away from the first guess, in confidence and in regularisation."""
+Point = tuple[int, ...]
+"""Steps away from the first guess, in confidence, popularity penalty and regularisation."""
+MOVES = [(-1, 0, 0), (1, 0, 0), (0, 1, 0), (0, -1, 0), (0, 0, -1), (0, 0, 1)]
 
 
 def fit_ranking(
@@ -72,7 +74,7 @@ def refit_ranking(
 ) -> Weights:
     """Train on `rows` with settings that are already chosen."""
     problem = LeastSquares(_positives(rows), device)
-    loss = Loss(chosen["regularisation"], chosen["confidence"])
+    loss = Loss(chosen["regularisation"], chosen["confidence"], chosen["popularity_penalty"])
     return _finish(problem, problem.start(model.factors, seed), loss, int(chosen["steps"]))
 
 
@@ -96,17 +98,19 @@ def _loss_at(point: Point, model: ModelSpec, positives: Rows) -> Loss:
     noise = (len(positives) / positives.n_users) ** 0.5 + (
         len(positives) / positives.n_items
     ) ** 0.5
-    guess = noise * (1 + confidence) ** 0.7 * 1.6 ** point[1]
-    return Loss(model.regularisation or float(f"{guess:.3g}"), confidence)
+    guess = noise * (1 + confidence) ** 0.7 * 1.6 ** point[2]
+    penalty = 0.0 if model.regularisation else min(max(0.25 + 0.25 * point[1], 0.0), 1.0)
+    return Loss(model.regularisation or float(f"{guess:.3g}"), confidence, penalty)
 
 
 def _climb(score: Callable[[Point], float]) -> Point:
     """Walk along each axis in turn for as long as the score rises."""
-    best, previous = (0, 0), None
+    best: Point = (0, 0, 0)
+    previous = None
     while best != previous:
         previous = best
-        for along, across in (-1, 0), (1, 0), (0, -1), (0, 1):
-            while score(best) < score(beside := (best[0] + along, best[1] + across)):
+        for move in MOVES:
+            while score(best) < score(beside := tuple(map(add, best, move))):
                 best = beside
     return best
 
