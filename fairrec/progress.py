@@ -1,6 +1,9 @@
 """How long work tells its caller where it stands."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import accumulate
 from typing import TypeAlias
 
 from pydantic import BaseModel, Field
@@ -23,7 +26,35 @@ class Progress(BaseModel):
 
 
 OnProgress: TypeAlias = Callable[[Progress], None]
+OnStep: TypeAlias = Callable[[float, Step], None]
+"""Takes the finished share of one stage, and the newest point of its curve."""
 
 
 def silent(progress: Progress) -> None:
     """The default listener."""
+
+
+class Stages:
+    """Times the stages of a piece of work, and maps each one's progress onto the whole."""
+
+    def __init__(self, on_progress: OnProgress, shares: Mapping[str, float]) -> None:
+        self.on_progress = on_progress
+        total = sum(shares.values())
+        self.spans = {
+            name: ((end - share) / total, share / total)
+            for (name, share), end in zip(shares.items(), accumulate(shares.values()), strict=True)
+        }
+        self.seconds: dict[str, float] = {}
+
+    @contextmanager
+    def __call__(self, name: str) -> Iterator[OnStep]:
+        start, width = self.spans[name]
+
+        def on_step(fraction: float, step: Step | None) -> None:
+            done = min(1.0, start + width * min(1.0, fraction))
+            self.on_progress(Progress(fraction=done, stage=name, step=step))
+
+        began = time.perf_counter()
+        on_step(0.0, None)
+        yield on_step
+        self.seconds[name] = round(time.perf_counter() - began, 4)

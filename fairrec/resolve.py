@@ -130,7 +130,7 @@ def _check_attributes(spec: AuditSpec, profile: Profile) -> None:
         if attribute is None:
             raise FairrecError(
                 "unknown_attribute",
-                f"The dataset has no attribute {column!r}. It has {_listed([*profile.attributes])}.",
+                f"No attribute is named {column!r}. Known: {_listed([*profile.attributes])}.",
             )
         binned = column in spec.cuts
         if attribute.distinct < 2 or (attribute.distinct > MAX_GROUPS and not binned):
@@ -141,7 +141,7 @@ def _check_attributes(spec: AuditSpec, profile: Profile) -> None:
         if not binned and unfiltered and len(attribute.groups) < attribute.distinct:
             raise FairrecError(
                 "group_too_small",
-                f"{column!r} has a group that fewer than {MIN_GROUP_USERS} users disclosed, besides "
+                f"{column!r} has a group of fewer than {MIN_GROUP_USERS} users, besides "
                 f"{_listed([*attribute.groups])}: too few to measure without exposing them. Merge "
                 "groups (`bins` does it for numbers), or list the value under `missing_values` "
                 "when uploading.",

@@ -16,6 +16,8 @@ from fairrec.types import Ints
 @dataclass(frozen=True)
 class Study:
     spec: RunSpec
+    fingerprint: str
+    """Of the dataset as it was given."""
     dataset: Dataset
     """After the filters."""
     rows: Rows
@@ -28,7 +30,7 @@ class Study:
 
 def prepare_study(dataset: Dataset, spec: RunSpec) -> Study:
     """`spec` is resolved."""
-    dataset = _filtered(dataset, spec)
+    fingerprint, dataset = dataset.fingerprint, _filtered(dataset, spec)
     rows = labelled_rows(dataset, spec)
     if not rows.positive.any() or (spec.objective == "rating" and rows.positive.all()):
         side = "above" if rows.positive.any() else "at or below"
@@ -40,11 +42,19 @@ def prepare_study(dataset: Dataset, spec: RunSpec) -> Study:
     assert spec.split.seed is not None
     split = split_rows(rows, dataset.timestamp, spec.split, spec.split.seed)
     if not spec.columns:
-        return Study(spec, dataset, rows, split, None, None)
+        return Study(spec, fingerprint, dataset, rows, split, None, None)
     stated = read_membership(dataset, spec)
     # The oracle learns from every attribute, so an audit that hid some would misjudge it.
     hiding = spec.model_copy(update={"simulate": None}) if spec.method == "oracle" else spec
-    return Study(spec, dataset, rows, split, learn_groups(split.learnable, stated, hiding), stated)
+    return Study(
+        spec,
+        fingerprint,
+        dataset,
+        rows,
+        split,
+        learn_groups(split.learnable, stated, hiding),
+        stated,
+    )
 
 
 def labelled_rows(dataset: Dataset, spec: AuditSpec) -> Rows:

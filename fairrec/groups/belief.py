@@ -3,6 +3,8 @@
 Filling in guesses hides part of a gap, and the disclosed users alone are too few. So each
 undisclosed user gets probabilities from a small Bayesian softmax regression, and a mean carries
 both uncertainties: each user's group, and the regression's coefficients. It lives in memory only.
+
+Users are the last axis of the working arrays, along which numpy is fast.
 """
 
 from dataclasses import dataclass
@@ -22,23 +24,25 @@ UNSEEN_SLOPE_SD = 0.25
 
 
 @dataclass(frozen=True)
-class Belief:
+class Doubt:
+    """Some undisclosed users, whose log odds are `coefficients . covariates` for each group."""
+
+    users: Ints
     probability: Floats
-    """Users by groups: the truth if disclosed, the disclosed shares if inference is refused."""
-    sources: list["Doubt"]
-    log_evidence: float
-    """How well this prior explains the disclosed users' groups."""
+    """Groups by users."""
+    covariates: Floats
+    """Groups by covariates by users."""
+    spread: Floats
+    """A square root of the coefficients' covariance."""
 
 
 @dataclass(frozen=True)
-class Doubt:
-    """Some undisclosed users, whose log odds are `covariates . coefficients` for each group."""
-
-    users: Ints
-    covariates: Floats
-    """Users by groups by covariates."""
-    spread: Floats
-    """A square root of the coefficients' covariance."""
+class Belief:
+    probability: Floats
+    """Users by groups: the truth if disclosed, the disclosed shares if inference is refused."""
+    doubts: list[Doubt]
+    log_evidence: float
+    """How well this prior explains the disclosed users' groups."""
 
 
 def fit_belief(
@@ -46,27 +50,42 @@ def fit_belief(
 ) -> Belief:
     """`logits` are the classifier's, `activity` counts each user's rows, and `statistic` is the
     per-user figure under audit (NaN if a user has none), from a model that saw no attribute."""
-    n_groups = membership.n_groups
-    probability = one_hot(membership.group, n_groups)
-    statistic = standardised(statistic)
-    sources, log_evidence = [], 0.0
+    doubts, log_evidence = [], 0.0
     if membership.inferred.any():
         consent = membership.consent
-        x = np.ones((consent.sum(), n_groups, 4))
-        x[:, :, 1] = standardised(logits[consent])
-        x[:, :, 2] = standardised(np.log1p(activity[consent]))[:, None]
-        x[:, :, 3] = standardised(statistic[consent])[:, None]
-        prior = np.array([INTERCEPT_SD, CLASSIFIER_SD, ACTIVITY_SD, prior_sd])
-        known = membership.disclosed[consent]
-        target = probability[membership.labelled]
-        coefficients, spread, log_evidence = _laplace(x[known], target, prior)
-        users = np.flatnonzero(membership.inferred)
-        probability[users] = softmax((x[~known] * coefficients).sum(axis=2), axis=1)
-        sources.append(Doubt(users, x[~known], spread))
+        logit = standardised(logits[consent].T.copy())
+        size = standardised(np.log1p(activity[consent]))
+        x = _stacked(1.0, logit, size, standardised(statistic[consent]))
+        prior = [INTERCEPT_SD, CLASSIFIER_SD, ACTIVITY_SD, prior_sd]
+        coefficients, spread, log_evidence = _laplace(x, membership, prior)
+        x = x.compress(membership.inferred[consent], axis=2)
+        p = softmax(_log_odds(coefficients, x), axis=0)
+        doubts.append(Doubt(np.flatnonzero(membership.inferred), p, x, spread))
     if membership.not_inferred.any():
-        probability[membership.not_inferred] = membership.shares
-        sources.append(_refusals(membership, statistic))
-    return Belief(probability, sources, log_evidence)
+        doubts.append(_refusals(membership, standardised(statistic)))
+    probability = one_hot(membership.group, membership.n_groups)
+    for doubt in doubts:
+        probability[doubt.users] = doubt.probability.T
+    return Belief(probability, doubts, log_evidence)
+
+
+def calibrate(logits: Floats, membership: Membership) -> Floats:
+    """Each user's probabilities from the classifier alone, whatever that user disclosed."""
+    x = _stacked(1.0, standardised(logits[membership.consent].T.copy()))
+    coefficients, *_ = _laplace(x, membership, [INTERCEPT_SD, CLASSIFIER_SD])
+    chance = np.tile(membership.shares, (len(logits), 1))
+    chance[membership.consent] = softmax(_log_odds(coefficients, x), axis=0).T
+    return chance
+
+
+def standardised(values: Floats) -> Floats:
+    """To mean 0 and sd 1 along the last axis; NaN, and values that never vary, become 0."""
+    present = ~np.isnan(values)
+    count = present.sum(axis=-1, keepdims=True).clip(1)
+    mean = values.sum(axis=-1, keepdims=True, where=present) / count
+    centred = np.where(present, values - mean, 0.0)
+    scaled: Floats = centred / (np.sqrt((centred**2).sum(axis=-1, keepdims=True) / count) + 1e-9)
+    return scaled
 
 
 def _refusals(membership: Membership, statistic: Floats) -> Doubt:
@@ -74,45 +93,51 @@ def _refusals(membership: Membership, statistic: Floats) -> Doubt:
     large as it is among the disclosed, in either direction."""
     users = np.flatnonzero(membership.not_inferred)
     sizes = membership.sizes(membership.disclosed)
-    means = one_hot(membership.group, membership.n_groups).T @ statistic / sizes
+    means = statistic @ one_hot(membership.group, membership.n_groups) / sizes
     slope_sd = max(UNSEEN_SLOPE_SD, np.ptp(means)) / np.sqrt(2)
-    x = np.ones((len(users), membership.n_groups, 2))
-    x[:, :, 1] = statistic[users, None]
     sds = np.column_stack([sizes**-0.5, np.full(len(sizes), slope_sd)])
-    return Doubt(users, x, np.diag(sds.ravel()))
+    p = np.outer(membership.shares, np.ones(len(users)))
+    return Doubt(users, p, _stacked(np.ones_like(p), statistic[users]), np.diag(sds.ravel()))
 
 
-def standardised(values: Floats) -> Floats:
-    """Each column to mean 0 and sd 1; NaN, and all of a constant column, become 0."""
-    masked = np.ma.masked_invalid(values)
-    scaled: Floats = ((masked - masked.mean(axis=0)) / (masked.std(axis=0) + 1e-9)).filled(0.0)
-    return scaled
+def _stacked(*covariates: Floats | float) -> Floats:
+    return np.stack(np.broadcast_arrays(*covariates), axis=1)
 
 
-def _laplace(x: Floats, target: Floats, prior_sd: Floats) -> tuple[Floats, Floats, float]:
-    """The regression's mode by Newton's method, a root of its covariance, and its evidence."""
-    n_users, n_groups, width = x.shape
-    precision = np.tile(2 / prior_sd**2, n_groups)  # a difference of two then has `prior_sd`
+def _log_odds(coefficients: Floats, x: Floats) -> Floats:
+    return (coefficients.reshape(len(x), 1, -1) @ x)[:, 0]
 
-    def cost(theta: Floats) -> float:
-        log_p = log_softmax((x * theta.reshape(n_groups, width)).sum(axis=2), axis=1)
-        return float(precision @ theta**2 / 2 - (target * log_p).sum())
+
+def _laplace(
+    x: Floats, membership: Membership, prior_sd: list[float]
+) -> tuple[Floats, Floats, float]:
+    """Fit the disclosed among the consenting users `x`, by Newton's method.
+
+    Gives the coefficients' mode, a root of their covariance there, and the log evidence.
+    """
+    x = x.compress(membership.disclosed[membership.consent], axis=2)
+    n_groups, width, n_users = x.shape
+    target = one_hot(membership.group[membership.labelled], n_groups).T.copy()
+    precision = np.tile(2 / np.square(prior_sd), n_groups)  # so a difference has `prior_sd`
+    same_group = np.kron(np.eye(n_groups), np.ones((width, width)))
+
+    def evaluate(theta: Floats) -> tuple[float, Floats]:
+        log_p = log_softmax(_log_odds(theta, x), axis=0)
+        return float(precision @ theta**2 / 2 - np.vdot(target, log_p)), np.exp(log_p)
 
     theta = np.zeros(n_groups * width)
+    cost, p = evaluate(theta)
     for _ in range(50):
-        p = softmax((x * theta.reshape(n_groups, width)).sum(axis=2), axis=1)
-        gradient = np.einsum("uk,ukf->kf", p - target, x).ravel() + precision * theta
-        weighted = (p[:, :, None] * x).reshape(n_users, -1)
-        same_group = np.kron(np.eye(n_groups), np.ones((width, width)))
-        hessian = same_group * (weighted.T @ x.reshape(n_users, -1)) - weighted.T @ weighted
+        gradient = (x @ (p - target)[:, :, None]).ravel() + precision * theta
+        weighted = (p[:, None] * x).reshape(-1, n_users)
+        hessian = same_group * (weighted @ x.reshape(-1, n_users).T) - weighted @ weighted.T
         hessian += np.diag(precision)
         step = np.linalg.solve(hessian, gradient)
-        if gradient @ step < 1e-8:
+        if gradient @ step < 1e-6:
             break
-        current = cost(theta)
-        while cost(theta - step) > current:
+        while (attempt := evaluate(theta - step))[0] > cost:
             step /= 2
-        theta -= step
+        theta, (cost, p) = theta - step, attempt
     root = np.linalg.cholesky(hessian)
-    log_evidence = np.log(np.sqrt(precision) / root.diagonal()).sum() - cost(theta)
-    return theta.reshape(n_groups, width), np.linalg.inv(root).T, float(log_evidence)
+    log_evidence = np.log(np.sqrt(precision) / root.diagonal()).sum() - cost
+    return theta, np.linalg.inv(root).T, float(log_evidence)

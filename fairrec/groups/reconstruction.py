@@ -7,6 +7,7 @@ from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 
 from fairrec.data.dataset import UNDISCLOSED
+from fairrec.groups.belief import calibrate
 from fairrec.groups.membership import Membership, one_hot
 from fairrec.results import Interval, ReconstructionQuality
 from fairrec.types import Floats, Ints, Mask
@@ -20,16 +21,23 @@ class Reconstruction:
 
     logits: Floats
     """Users by groups; out of fold for disclosed users, zero without consent."""
+    chance: Floats
+    """The logits as calibrated probabilities; the disclosed shares without consent."""
     guess: Ints
     """`UNDISCLOSED` without consent."""
     quality: ReconstructionQuality | None
     """None where no classifier was trained."""
 
+    @property
+    def confidence(self) -> Floats:
+        """The chance of each user's guess."""
+        return self.chance[np.arange(len(self.guess)), self.guess]
+
 
 def no_reconstruction(membership: Membership) -> Reconstruction:
     n_users = len(membership.group)
     logits = np.zeros((n_users, membership.n_groups))
-    return Reconstruction(logits, np.full(n_users, UNDISCLOSED), None)
+    return Reconstruction(logits, logits + membership.shares, np.full(n_users, UNDISCLOSED), None)
 
 
 def guess_groups(logits: Floats, membership: Membership, activity: Ints) -> Ints:
@@ -76,7 +84,7 @@ def reconstruct(
         mismatch[name] = min(1.0, term / max(guessed_shares[k], 1e-9))
     auc = roc_auc_score(one_hot(group, n_groups), logits[labelled])
     quality = ReconstructionQuality(auc=auc, rho=rho, prior_mismatch=mismatch)
-    return Reconstruction(logits, guess, quality)
+    return Reconstruction(logits, calibrate(logits, membership), guess, quality)
 
 
 def _row_shares(group: Ints, rows: Ints, n_groups: int) -> Floats:

@@ -50,6 +50,18 @@ class Pattern:
         torch.sparse.sampled_addmm(out, user_factors, item_factors.T, beta=0.0, out=out)
         return out.values()
 
+    def totals(self, values: Tensor) -> Tensor:
+        """For each user, the sum of that user's values."""
+        return torch.segment_reduce(values, "sum", offsets=self.offsets, unsafe=True)
+
+    def spread(self, values: Tensor) -> Tensor:
+        """For each row, its user's value."""
+        return values.index_select(0, self._user)
+
+    @cached_property
+    def _user(self) -> Tensor:
+        return self._indices(self.rows.user)
+
     def sum_by_user(self, values: Tensor, item_factors: Tensor) -> Tensor:
         """For each user, the sum of `value * Q_i` over that user's rows."""
         return _weighted_sums(self.offsets, self.item, values, item_factors)

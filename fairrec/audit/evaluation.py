@@ -1,0 +1,75 @@
+"""The full audit of a trained model: its accuracy, its scores and its lists."""
+
+import numpy as np
+
+from fairrec.audit.estimates import Estimator
+from fairrec.audit.exposure import audit_exposure, exposure_categories
+from fairrec.audit.lists import ListQuality, coverage, judge_lists, top_lists
+from fairrec.audit.scores import ScoreAudit
+from fairrec.audit.statistic import rmse
+from fairrec.audit.verdict import add_list_verdict
+from fairrec.results import Evaluation, GroupFigures
+from fairrec.study import Study, true_groups
+from fairrec.weights import Weights
+
+
+class Auditor:
+    """Audits a base model, and models made from it, on the study's test rows."""
+
+    def __init__(self, study: Study, base: Weights) -> None:
+        self.study, self.base = study, base
+        self.truth = true_groups(study.stated)
+        test, knowledge = study.split.test, study.knowledge
+        self.scores = None
+        if knowledge and base.objective == "rating":
+            base_scores = base.score(test.user, test.item)
+            self.scores = ScoreAudit(test, base_scores, knowledge, self.truth, study.spec)
+        self.base_quality = self._quality(base)
+        self.categories = None
+        if knowledge and (study.dataset.categories is not None or base.objective == "ranking"):
+            self.base_served = top_lists(base, study.rows, study.spec.k)
+            self.categories = exposure_categories(study.dataset, study.spec, self.base_served)
+        self.base_lists = self._audit_lists(base)
+
+    def __call__(self, weights: Weights) -> Evaluation:
+        # A change of users' biases alone changes nobody's list.
+        same_lists = (
+            weights.item_factors is self.base.item_factors
+            and weights.corrected_item_factors is None
+        )
+        evaluation = (
+            self.base_lists.model_copy(deep=True) if same_lists else self._audit_lists(weights)
+        )
+        if weights.objective == "rating":
+            test = self.study.split.test
+            scores = weights.score(test.user, test.item)
+            evaluation.rmse = rmse(scores, test)
+            if self.scores:
+                self.scores.fill(evaluation, scores)
+        return evaluation
+
+    def _quality(self, weights: Weights) -> ListQuality:
+        split = self.study.split
+        return judge_lists(top_lists(weights, split.learnable, self.study.spec.k), split.test)
+
+    def _audit_lists(self, weights: Weights) -> Evaluation:
+        study, knowledge, is_base = self.study, self.study.knowledge, weights is self.base
+        quality = self.base_quality if is_base else self._quality(weights)
+        evaluation = Evaluation(**quality.overall().model_dump())
+        if knowledge is None:
+            return evaluation
+
+        beliefs = knowledge.beliefs(np.where(quality.judged, self.base_quality.ndcg, np.nan))
+        estimator = Estimator(knowledge, beliefs, quality.judged.astype(float), self.truth)
+        ndcg, recall = estimator.by_group(quality.ndcg), estimator.by_group(quality.recall)
+        for group, name in enumerate(knowledge.membership.names):
+            lists = quality.lists[knowledge.membership.group == group]
+            evaluation.by_group[name] = GroupFigures(
+                ndcg=ndcg[name], recall=recall[name], coverage=coverage(lists, quality.n_items)
+            )
+        if self.categories:
+            # Exposure is about what people are shown, so it leaves out all that they have seen.
+            served = self.base_served if is_base else top_lists(weights, study.rows, study.spec.k)
+            found = audit_exposure(served, self.categories, knowledge, self.truth)
+            add_list_verdict(evaluation, found, study.spec)
+        return evaluation

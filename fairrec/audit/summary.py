@@ -1,0 +1,47 @@
+"""What runs and audits both report around their figures: the data, the users, the versions."""
+
+from importlib.metadata import version
+
+import numpy as np
+
+from fairrec.data.split import Rows
+from fairrec.groups.knowledge import Knowledge
+from fairrec.groups.membership import Membership
+from fairrec.results import MIN_GROUP_USERS, DataSummary, GroupData, UserCounts
+
+VERSIONS = {name: version(name) for name in ("fairrec", "numpy", "scipy", "scikit-learn", "torch")}
+
+
+def summarise_data(rows: Rows, stated: Membership | None, fingerprint: str) -> DataSummary:
+    groups = {}
+    positives = rows.where(rows.positive).counts
+    for group, name in enumerate(stated.names if stated else []):
+        assert stated is not None
+        users = (stated.group == group) & (rows.counts > 0)
+        if users.sum() >= MIN_GROUP_USERS:
+            interactions = rows.counts[users].sum()
+            groups[name] = GroupData(
+                users=users.sum(),
+                interactions=interactions,
+                positive_share=positives[users].sum() / interactions,
+            )
+    return DataSummary(
+        users=np.count_nonzero(rows.counts),
+        items=rows.n_items,
+        interactions=len(rows),
+        groups=groups,
+        fingerprint=fingerprint,
+    )
+
+
+def count_users(knowledge: Knowledge) -> UserCounts:
+    return UserCounts(**{name: users.sum() for name, users in knowledge.membership.strata.items()})
+
+
+def group_notes(knowledge: Knowledge) -> list[str]:
+    if knowledge.reconstruction.quality or knowledge.membership.disclosed.all():
+        return []
+    return [
+        f"Nobody's group was inferred: that takes {MIN_GROUP_USERS} users in every group who "
+        "both disclosed and permit inference."
+    ]

@@ -1,0 +1,66 @@
+"""Run the method that the settings name."""
+
+import torch
+
+from fairrec.audit.statistic import MeanScore
+from fairrec.data.split import Rows
+from fairrec.groups.ambiguity import AmbiguitySet
+from fairrec.methods.baselines import GROUPS, GapPenalty, search_strengths
+from fairrec.methods.drfo import RobustPenalty, run_drfo
+from fairrec.methods.exposure import correct_again as correct_exposure_again
+from fairrec.methods.exposure import correct_exposure
+from fairrec.methods.fine_tuning import FineTuning
+from fairrec.methods.posterior import Shifter, run_posterior
+from fairrec.methods.selection import Correction, Judge
+from fairrec.progress import OnStep
+from fairrec.study import Study
+from fairrec.weights import Weights
+
+
+def correct(study: Study, base: Weights, device: torch.device, on_step: OnStep) -> Correction:
+    if study.spec.method == "mf":
+        return Correction(base, [])
+    if study.spec.criterion == "exposure":
+        return Correction(*correct_exposure(study, base, on_step))
+    return _correct_scores(study, study.split.train, base, device, on_step)
+
+
+def correct_again(
+    study: Study, refitted: Weights, strength: float, device: torch.device
+) -> Weights:
+    """Repeat the chosen correction on a base model that was trained on all rows."""
+    spec = study.spec
+    if not strength:
+        return refitted
+    if spec.criterion == "exposure":
+        return correct_exposure_again(study, refitted, strength)
+    if spec.method == "posterior":
+        assert study.knowledge is not None
+        return Shifter(refitted, MeanScore(study.rows, spec), study.knowledge).weights(strength)
+    # The gap swings from step to step, so a step's number does not carry over: choose anew.
+    return _correct_scores(study, study.rows, refitted, device, lambda *_: None).weights
+
+
+def _correct_scores(
+    study: Study, rows: Rows, base: Weights, device: torch.device, on_step: OnStep
+) -> Correction:
+    spec, knowledge = study.spec, study.knowledge
+    assert knowledge is not None
+    judge = Judge(base, study.split.validation, knowledge, spec)
+    statistic = MeanScore(rows, spec)
+    if spec.method == "posterior":
+        assert spec.tolerance is not None
+        return run_posterior(Shifter(base, statistic, knowledge), judge, spec.tolerance, on_step)
+
+    rate = spec.drfo.learning_rate if spec.method == "drfo" else spec.penalty.learning_rate
+    tuning = FineTuning(
+        base, statistic, judge, name=spec.method, learning_rate=rate, device=device, on_step=on_step
+    )
+    weight = statistic.weight
+    if spec.method == "drfo":
+        run_drfo(tuning, RobustPenalty(AmbiguitySet(knowledge, weight), weight, spec.drfo))
+    else:
+        groups = GROUPS[spec.method](knowledge)
+        penalty = GapPenalty(groups, knowledge.membership.n_groups, weight)
+        search_strengths(tuning, penalty, spec.penalty)
+    return tuning.result()
