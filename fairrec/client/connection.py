@@ -9,8 +9,8 @@ from typing import Any
 from urllib.parse import quote
 
 import httpx
-from pydantic_core import to_jsonable_python
 
+from fairrec.client.inputs import json_text
 from fairrec.errors import FairrecError
 
 LOOPBACK = {"127.0.0.1", "::1", "localhost"}
@@ -50,7 +50,8 @@ class Connection:
 
     def send(self, method: str, *path: str, json: object = None, **request: Any) -> httpx.Response:
         if json is not None:
-            request["json"] = to_jsonable_python(json)
+            request["content"] = json_text(json)
+            request["headers"] = {"Content-Type": "application/json", **request.get("headers", {})}
         with self._answering():
             return _checked(self.http.request(method, _join(path), **request))
 

@@ -1,7 +1,6 @@
 """What callers hold, as what the service takes."""
 
 import io
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from numbers import Integral
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
 from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json
 
 from fairrec.errors import FairrecError
 
@@ -48,8 +47,13 @@ def as_json(fields: Fields) -> dict[str, Any]:
     return dict(fields or {})
 
 
-def json_field(value: object) -> str:
-    return json.dumps(to_jsonable_python(value))
+def json_text(value: object) -> str:
+    """Also of ranges, and of NumPy's and pandas' values."""
+
+    def plain(other: Any) -> object:
+        return other.tolist() if hasattr(other, "tolist") else list(other)
+
+    return to_json(value, fallback=plain).decode()
 
 
 @contextmanager

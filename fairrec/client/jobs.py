@@ -13,7 +13,7 @@ from fairrec.client.inputs import (
     as_json,
     file_parts,
     item_filters,
-    json_field,
+    json_text,
 )
 from fairrec.client.models import Audit, Dataset, Erasure, Experiment, Export, Job, Run
 from fairrec.experiments.rows import Metric
@@ -88,7 +88,7 @@ class Datasets(CancellableJobs[Dataset]):
         name: str | None,
         options: Fields,
     ) -> Dataset:
-        fields = {"options": json_field(as_json(options))} | ({"name": name} if name else {})
+        fields = {"options": json_text(as_json(options))} | ({"name": name} if name else {})
         parts = dict(zip(("interactions", "users", "items"), tables, strict=True))
         with file_parts(parts) as files:
             return self._start(*path, data=fields, files=files)
@@ -155,8 +155,8 @@ class Audits(CancellableJobs[Audit]):
     ) -> Audit:
         """Audit another system's scores or lists, with the fields of `fairrec.spec.AuditSpec`."""
         fields = {
-            "spec": json_field(as_json(spec) | settings | {"dataset_id": dataset_id}),
-            "options": json_field(as_json(options)),
+            "spec": json_text(as_json(spec) | settings | {"dataset_id": dataset_id}),
+            "options": json_text(as_json(options)),
         }
         with file_parts({"scores": scores}) as files:
             return self._start(data=fields, files=files)

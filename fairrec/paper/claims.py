@@ -100,8 +100,8 @@ CLAIMS = [
     Claim(
         "DRFO is fair to both known and unknown users",
         "figure4",
-        "Of the four groups in Figure 4, the one farthest from the overall mean score is nearer "
-        "to it than under the base model and each baseline.",
+        "The largest of the four distances in Figure 4, taken for each seed and then averaged, is "
+        "below that of the base model and of each baseline.",
         _in_both_strata,
     ),
     Claim(

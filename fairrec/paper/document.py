@@ -10,6 +10,7 @@ from fairrec.experiments.plots import METRIC_LABELS, SHARE_LABELS
 from fairrec.experiments.rows import Spread
 from fairrec.paper.claims import CLAIMS, Claim
 from fairrec.paper.parts import (
+    CASE_STUDY_METHODS,
     FLIP_RATIOS,
     METHODS,
     REFUSE_RATIOS,
@@ -39,7 +40,7 @@ class Document:
         seeds = len({cell.seed for cell, _ in self.results.runs})
         blocks = [
             f"# {self.published.name}",
-            f"Figures are on test rows, as mean ± standard deviation over seeds (here {seeds}). "
+            f"Seeds: {seeds}. Figures are on test rows, as mean ± standard deviation over seeds. "
             "A gap is the true one, from every user's attribute. Lower is better throughout.",
         ]
         sections = {
@@ -101,7 +102,7 @@ class Document:
                 for group, values in self.results.deviations(method).items()
                 if (spread := Spread.of(values))
             }
-            for method in METHODS
+            for method in CASE_STUDY_METHODS
         }
         svg = plots.bars(
             {m: {group: (s.mean, s.sd) for group, s in row.items()} for m, row in spreads.items()},

@@ -19,6 +19,8 @@ STRESSED_RATIOS = [0.3, 0.5]
 FLIP_RATIOS = [0.1, 0.2, 0.3, 0.4, 0.5]
 REFUSE_RATIOS = [0.0, 0.25, 0.5, 0.75, 1.0]
 CASE_STUDY_RATIO = 0.3
+CASE_STUDY_METHODS = [method for method in METHODS if method != "oracle"]
+"""To `oracle` no user is unknown."""
 
 # Flips and refusals reach neither `mf` nor `oracle`, so Figures 3 and 5 take them from Table 2.
 REFERENCES: list[Method] = ["mf", "oracle"]
@@ -36,7 +38,7 @@ GRIDS: dict[Part, list[dict[str, Any]]] = {
             "flip_ratio": FLIP_RATIOS,
         },
     ],
-    "figure4": [{"method": METHODS, "known_ratio": [CASE_STUDY_RATIO]}],
+    "figure4": [{"method": CASE_STUDY_METHODS, "known_ratio": [CASE_STUDY_RATIO]}],
     "figure5": [
         _REFERENCE_GRID,
         {
