@@ -12,9 +12,10 @@ import numpy as np
 from scipy.special import expit
 
 from fairrec import top_k
+from fairrec.tiles import Tiles, norms
 from fairrec.types import Floats, Ints, Mask
 
-_BLOCK_SCORES = 2**20
+_BLOCK_USERS = 512
 _BLOCK_PAIRS = 2**11
 
 
@@ -60,42 +61,45 @@ class Scorer:
         allowed: Mask | None,
     ) -> tuple[Ints, Floats]:
         """`one_list` for many users, a block of bounded size at a time."""
-        n_items, n_factors = self.factors.shape
-        depth = top_k.layers(n_items, k)
-        padded = -(-n_items // depth) * depth
-        # The bias is one more factor, so a single product also bars padding and unwanted items.
-        right = np.zeros((padded, n_factors + 1), np.float32)
-        right[:n_items, :-1] = self.factors
-        right[:, -1] = -np.inf
-        np.copyto(right[:n_items, -1], self.bias, where=True if allowed is None else allowed)
-
+        if allowed is None:
+            tiles = self._tiles
+        else:
+            tiles = Tiles(self.factors, self.bias, self._by_promise[allowed[self._by_promise]])
         items, scores = np.empty((len(users), k), np.int32), np.empty((len(users), k))
-        size = min(len(users), max(32, _BLOCK_SCORES // padded))
-        left = np.ones((size, n_factors + 1), np.float32)
-        buffer = np.empty((size, padded), np.float32)
-        for start in range(0, len(users), size):
+        start, size = 0, _BLOCK_USERS
+        while start < len(users):
             rows = slice(start, start + size)
             block = users[rows]
-            n = len(block)
-            left[:n, :-1] = factors = user_factors[block]
-            with np.errstate(invalid="ignore"):  # BLAS multiplies -inf by its own zero padding.
-                rough = np.matmul(left[:n], right.T, out=buffer[:n])
+            factors, seen_row, seen_item = user_factors[block], block[:0], block[:0]
             if seen is not None:
-                counts, item = top_k.gather(seen, block)
-                rough.ravel()[np.repeat(np.arange(n) * padded, counts) + item] = -np.inf
-            row, item = top_k.shortlist_block(rough.reshape(n, depth, -1), k, self._slack(factors))
-            exact = self.pairs(factors, user_bias[block], row, item)
-            items[rows], scores[rows] = top_k.best_of_block(row, item, exact, n, k)
+                counts, seen_item = top_k.gather(seen, block)
+                seen_row = np.arange(len(block)).repeat(counts)
+            pairs = tiles.shortlist(factors, k, self._slack(factors), seen_row, seen_item)
+            if pairs is None:
+                size //= 2
+                continue
+            exact = self.pairs(factors, user_bias[block], *pairs)
+            items[rows], scores[rows] = top_k.best_of_block(*pairs, exact, len(block), k)
+            start += size
         return items, scores
+
+    @cached_property
+    def _by_promise(self) -> Ints:
+        """The items by what they could score for a user whose factors are of middling length."""
+        lengths = norms(self.factors)
+        return (-(lengths * lengths.mean() + self.bias)).argsort()
+
+    @cached_property
+    def _tiles(self) -> Tiles:
+        return Tiles(self.factors, self.bias, self._by_promise)
 
     def _slack(self, user_factors: Floats) -> Floats:
         """A bound on how far float32 rounding can move two of a user's scores past each other."""
         of_norm, of_bias = self._rounding
-        slack: Floats = np.vecdot(user_factors, user_factors) ** 0.5 * of_norm + of_bias
-        return slack
+        return norms(user_factors) * of_norm + of_bias
 
     @cached_property
     def _rounding(self) -> tuple[float, float]:
         relative = (self.factors.shape[1] + 2) * float(np.finfo(np.float32).eps)
-        longest = float(np.vecdot(self.factors, self.factors).max()) ** 0.5
+        longest = float(norms(self.factors).max())
         return relative * longest, relative * float(np.abs(self.bias).max())

@@ -3,6 +3,8 @@
 import io
 
 import pandas as pd
+import pyarrow.csv
+import pyarrow.parquet
 import pytest
 
 from fairrec.recommender import Recommender
@@ -117,7 +119,7 @@ def test_an_export_holds_every_users_served_list(api, run, model, format):
     body = {"model": run["id"], **filters, **({"format": format} if format else {})}
     export = api.finish(api.post("/v1/exports", json=body))
     file = io.BytesIO(api.get(f"/v1/exports/{export['id']}/file").content)
-    rows = pd.read_csv(file, float_precision="round_trip") if format else pd.read_parquet(file)
+    rows = (pyarrow.csv.read_csv if format else pyarrow.parquet.read_table)(file).to_pandas()
     assert rows.to_numpy().tolist() == [
         [answer["user_id"], item["item_id"], rank, item["score"]]
         for answer in model.recommend(model.users.ids, **filters)

@@ -44,10 +44,10 @@ def dense_scores(weights):
     return 1 / (1 + np.exp(-raw)) if weights.objective == "rating" else raw
 
 
-@settings(derandomize=True, deadline=None, max_examples=150)
+@settings(derandomize=True, deadline=None, max_examples=100)
 @given(
-    n_items=st.integers(1, 400),
-    k=st.integers(1, 30),
+    n_items=st.integers(1, 50) | st.integers(1000, 3100),
+    k=st.integers(1, 30) | st.just(1500),
     seen_share=st.sampled_from([0, 0.2, 0.95, 1]),
     allowed_share=st.sampled_from([0, 0.05, 0.7, 1]),
     objective=st.sampled_from(["rating", "ranking"]),
@@ -66,7 +66,7 @@ def test_lists_equal_a_full_sort(n_items, k, seen_share, allowed_share, objectiv
 
     for user, row, row_scores in zip(users, items, scores, strict=True):
         left = np.flatnonzero(allowed & ~has[user])
-        best = sorted(left, key=lambda item: (-truth[user, item], item))[:k]
+        best = left[np.argsort(-truth[user, left], kind="stable")][:k].tolist()
         assert row.tolist() == best + [NO_ITEM] * (k - len(best))
         np.testing.assert_allclose(row_scores[: len(best)], truth[user, best], atol=1e-12)
         assert np.isnan(row_scores[len(best) :]).all()
@@ -95,15 +95,40 @@ def test_pair_scores_equal_list_scores_exactly(objective):
     assert (weights.score(np.arange(700).repeat(10), items.ravel()) == scores.ravel()).all()
 
 
+@pytest.mark.parametrize("bias", [0, 1])
+def test_skipping_a_long_tail_loses_no_item(bias):
+    weights = random_weights(300, 9000, factors=3)
+    random = np.random.default_rng(1)
+    tail = weights.item_factors * random.exponential(size=(9000, 1)).astype("f4")
+    weights = replace(
+        weights,
+        user_factors=weights.user_factors * random.lognormal(0, 2, (300, 1)).astype("f4"),
+        item_factors=tail,
+        item_bias=bias * weights.item_bias,
+    )
+    truth = dense_scores(weights)
+    # Users have seen ever more of their best items, so their lists reach ever deeper.
+    has = truth.argsort().argsort() >= 9000 - 25 * np.arange(300)[:, None]
+    seen = Seen.from_counts(has.sum(axis=1), has.nonzero()[1])
+    items, _ = weights.top_k(np.arange(300), 10, seen=seen)
+    assert (items == np.argsort(np.where(has, np.inf, -truth))[:, :10]).all()
+
+
 def test_no_users_give_no_lists():
     items, scores = random_weights(3, 5).top_k(np.empty(0, int), 2)
     assert items.shape == scores.shape == (0, 2)
 
 
-def test_memory_stays_far_below_users_by_items():
-    weights = random_weights(5000, 20_000)
+@pytest.mark.parametrize(("n_users", "all_tie"), [(5000, False), (600, True)])
+def test_memory_stays_far_below_users_by_items(n_users, all_tie):
+    weights = random_weights(n_users, 20_000)
+    if all_tie:
+        weights = replace(
+            weights, user_factors=0 * weights.user_factors, item_bias=0 * weights.item_bias
+        )
     tracemalloc.start()
-    weights.top_k(np.arange(5000), 10)
+    items, _ = weights.top_k(np.arange(n_users), 10)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 5000 * 20_000 * 4 / 20
+    assert peak < (150e6 if all_tie else 20e6)
+    assert (items == np.arange(10)).all() == all_tie

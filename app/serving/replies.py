@@ -43,9 +43,8 @@ def one_list(served: Served, query: ListQuery) -> bytes:
 
 def many_lists(served: Served, request: BatchRequest) -> bytes:
     model, history = served.model, request.history or {}
-    allowed = model.catalogue.allowed(request.candidates, request.exclude, request.categories)
-    if served.available is not None:
-        allowed &= served.available
+    filters = request.candidates, request.exclude, request.categories
+    allowed = model.catalogue.allowed(*filters, among=served.available)
 
     def parts() -> Iterator[list[Recommendations]]:
         size = max(32, PART_ITEMS // request.k)

@@ -77,8 +77,11 @@ class Catalogue:
         candidates: Iterable[Id] | None = None,
         exclude: Iterable[Id] | None = None,
         categories: Iterable[str] | None = None,
-    ) -> Mask:
-        """The items that pass all the filters that are given."""
+        among: Mask | None = None,
+    ) -> Mask | None:
+        """The items that pass all the filters that are given. None stands for every item."""
+        if candidates is None and exclude is None and categories is None:
+            return among
         allowed = np.full(len(self.ids), candidates is None)
         if candidates is not None:
             allowed[self.known(candidates)] = True
@@ -86,7 +89,7 @@ class Catalogue:
             allowed[self.known(exclude)] = False
         if categories is not None:
             allowed &= self._in_any(as_text(categories))
-        return allowed
+        return allowed if among is None else allowed & among
 
     def _in_any(self, categories: list[str]) -> Mask:
         require_categories(self.categories)

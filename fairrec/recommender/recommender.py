@@ -109,10 +109,8 @@ class Recommender:
         """
         if k < 1:
             raise FairrecError("invalid_k", "`k` is the length of a list, and at least 1.")
-        ids, allowed = as_text(user_ids), available
-        if not (candidates is exclude is categories is None):
-            allowed = self.catalogue.allowed(candidates, exclude, categories)
-            allowed &= True if available is None else available
+        ids = as_text(user_ids)
+        allowed = self.catalogue.allowed(candidates, exclude, categories, among=available)
         liked = {str(id_): self.catalogue.known(items) for id_, items in (history or {}).items()}
 
         lists: dict[str, Recommendations] = {}
