@@ -1,7 +1,17 @@
-"""The web console."""
+"""The web console: pages rendered on the server, over the API's own operations."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 
-from app.routing import LimitedRoute
+from app.console import audits, datasets, entrance, experiments, jobs, models, runs
+from app.console.pages import go_to
 
-router = APIRouter(include_in_schema=False, route_class=LimitedRoute)
+router = APIRouter(include_in_schema=False)
+
+# `jobs` has the most general paths, so it comes last.
+for _part in (entrance, datasets, runs, models, experiments, audits, jobs):
+    router.include_router(_part.router)
+
+
+@router.get("/")
+async def open_console() -> Response:
+    return go_to("")

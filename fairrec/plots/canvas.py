@@ -109,7 +109,7 @@ def to_svg(figure: Figure, title: str) -> str:
     root.attrib |= {
         "xmlns": _SVG,
         "role": "img",
-        "font-family": "system-ui, sans-serif",
+        "font-family": "-apple-system, Segoe UI, Roboto, Arial, sans-serif",
         "stroke-linejoin": "round",
     }
     return ElementTree.tostring(root, encoding="unicode")

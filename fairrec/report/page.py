@@ -2,11 +2,12 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Mapping
 from importlib.resources import files
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from jinja2 import BaseLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from fairrec.report import wording
 from fairrec.results import MIN_GROUP_USERS, AuditResult, RunResult
@@ -21,15 +22,31 @@ CONTENT_SECURITY_POLICY = (
     "base-uri 'none'; form-action 'none'"
 )
 
-templates = Environment(
-    loader=PackageLoader(__package__),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-templates.globals |= {"wording": wording, "MIN_GROUP_USERS": MIN_GROUP_USERS}
-templates.filters |= {"count": "{:,}".format, "percent": "{:.1%}".format}
+
+def _with_code(message: str) -> Markup:
+    """Messages put the names of settings in backticks."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(message))))
+
+
+def new_environment(loader: BaseLoader) -> Environment:
+    """Escapes every value, and has what `findings.html` needs."""
+    templates = Environment(
+        loader=loader,
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals |= {"wording": wording, "MIN_GROUP_USERS": MIN_GROUP_USERS}
+    templates.filters |= {
+        "count": "{:,}".format,
+        "percent": "{:.1%}".format,
+        "with_code": _with_code,
+    }
+    return templates
+
+
+_templates = new_environment(PackageLoader(__package__))
 
 
 def render_report(
@@ -39,7 +56,7 @@ def render_report(
 
     `identity` holds lines for the page's head, such as `{"Run": "2f9c"}`.
     """
-    return templates.get_template("report.html").render(
+    return _templates.get_template("report.html").render(
         spec=spec,
         result=result,
         is_run=isinstance(result, RunResult),

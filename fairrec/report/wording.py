@@ -1,5 +1,6 @@
 """Findings in plain words, shared by the report, the console and the command line."""
 
+import json
 from typing import Literal
 
 from fairrec.results import Accuracy, AuditResult, Evaluation, Gap, Measure, RunResult
@@ -30,6 +31,11 @@ _COMPARED: dict[Criterion, str] = {
 
 def attribute_name(spec: AuditSpec) -> str:
     return " \N{MULTIPLICATION SIGN} ".join(spec.columns)
+
+
+def settings_text(spec: AuditSpec) -> str:
+    """JSON that wraps as a paragraph, and can be sent again as it is."""
+    return json.dumps(spec.model_dump(exclude_none=True), ensure_ascii=False)
 
 
 def gaps_of(evaluation: Evaluation) -> dict[Criterion, Gap]:

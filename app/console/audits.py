@@ -1,0 +1,72 @@
+"""Audits of other models' scores or lists."""
+
+import json
+from collections.abc import Mapping
+
+from fastapi import Request, Response
+from starlette.datastructures import UploadFile
+
+from app.console import forms
+from app.console.api import Api, CurrentApi, Id
+from app.console.guard import console_router
+from app.console.pages import go_to, path_of, render
+from app.problems import Problem
+from app.routing import IdFilter
+from app.settings import settings
+from fairrec.report.page import draw_findings
+from fairrec.results import AuditResult
+from fairrec.spec import AuditSpec
+
+router = console_router()
+
+
+@router.get("/audits")
+async def list_audits(request: Request, api: CurrentApi) -> Response:
+    return await render(request, "audits.html", page=await api.page("/audits"))
+
+
+async def _form(
+    request: Request,
+    api: Api,
+    dataset_id: str | None,
+    typed: Mapping[str, object] | None = None,
+    problem: Problem | None = None,
+) -> Response:
+    dataset = await forms.dataset_for_form(api, dataset_id)
+    if not dataset:
+        return go_to("/datasets")
+    values = typed or {"attribute": forms.likely_attribute(dataset["profile"])}
+    return await render(request, "new_audit.html", problem, dataset=dataset, values=values)
+
+
+@router.get("/audits/new")
+async def audit_form(request: Request, api: CurrentApi, dataset_id: IdFilter = None) -> Response:
+    return await _form(request, api, dataset_id)
+
+
+@router.post("/audits/new", max_body_size=int(settings().max_upload_size))
+async def start_audit(request: Request, api: CurrentApi, dataset_id: IdFilter = None) -> Response:
+    request.scope["caller"].require("train")  # before the file is read
+    async with request.form(max_files=1) as form:
+        spec = json.dumps(forms.settings_of(form) | {"dataset_id": dataset_id})
+        scores = form.get("scores")
+        files = {"scores": (scores.filename, scores.file)} if isinstance(scores, UploadFile) else {}
+        try:
+            audit = await api.call("POST", "/audits", data={"spec": spec}, files=files)
+        except Problem as problem:
+            return await _form(request, api, dataset_id, form, problem)
+    return go_to(path_of(audit["id"]))
+
+
+@router.get("/audits/{id}")
+async def show_audit(request: Request, api: CurrentApi, id: Id) -> Response:
+    job = await api.get(f"/audits/{id}")
+    return await render(
+        request,
+        "audit.html",
+        job=job,
+        dataset=await api.get(f"/datasets/{job['dataset_id']}"),
+        spec=AuditSpec.model_validate(job["spec"]),
+        result=job["result"] and AuditResult.model_validate(job["result"]),
+        draw_findings=draw_findings,
+    )

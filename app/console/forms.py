@@ -1,0 +1,63 @@
+"""From a form's fields to a run's or an audit's settings. The API judges the values."""
+
+import re
+
+from starlette.datastructures import FormData
+
+from app.console.api import Api, Json
+from app.problems import Problem
+from fairrec.spec import MAX_GROUPS
+
+_NOT_SETTINGS = ("attribute", "bins.", "scores")
+
+
+def settings_of(form: FormData) -> Json:
+    """`split.by` nests, and an empty field is left to its default."""
+    fields = {name: text for name, text in form.items() if isinstance(text, str) and text.strip()}
+    settings: Json = {}
+    for name, text in fields.items():
+        section, _, inner = name.partition(".")
+        if section in ("split", "simulate", "model"):
+            settings.setdefault(section, {})[inner] = text
+        elif not name.startswith(_NOT_SETTINGS):
+            settings[name] = text
+    columns = [fields[name] for name in ("attribute", "attribute_2") if name in fields]
+    if columns:
+        settings["attribute"] = columns if len(columns) > 1 else columns[0]
+    # A comma needs a space after it to part two numbers: "2,5" may be one, and the API says so.
+    bins = {
+        c: re.split(r"[,;]?\s+|;", text.strip())
+        for c in columns
+        if (text := fields.get(f"bins.{c}"))
+    }
+    if bins:
+        settings["bins"] = bins
+    return settings
+
+
+def run_settings_of(form: FormData) -> Json:
+    """The form asks what should be fair, from which the objective follows."""
+    settings = settings_of(form)
+    if criterion := settings.get("criterion"):
+        settings["objective"] = "ranking" if criterion == "exposure" else "rating"
+    return settings
+
+
+def likely_attribute(profile: Json) -> str:
+    """Of the attributes that need no bins, the one with the fewest groups."""
+    usable = {
+        name: found["distinct"]
+        for name, found in profile["attributes"].items()
+        if 2 <= found["distinct"] == len(found["groups"]) <= MAX_GROUPS
+    }
+    return min(usable, key=usable.__getitem__, default="")
+
+
+async def dataset_for_form(api: Api, dataset_id: str | None) -> Json | None:
+    """The dataset that was asked for, or else the newest that is ready."""
+    if not dataset_id:
+        return next(iter((await api.get("/datasets", state="succeeded", limit=1))["items"]), None)
+    dataset = await api.get(f"/datasets/{dataset_id}")
+    if not dataset["profile"]:
+        raise Problem(409, "dataset_not_ready", f"This dataset is not ready: {dataset['state']}.")
+    return dataset
