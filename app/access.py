@@ -1,5 +1,6 @@
 """Who is calling, what they may do, and the log of what they did."""
 
+import asyncio
 import hashlib
 import secrets
 import time
@@ -51,6 +52,7 @@ class Keyring:
     def __init__(self) -> None:
         self._callers: dict[str, Caller] = {}
         self._read_at = -float("inf")
+        self._reading = asyncio.Lock()
 
     def refresh(self) -> None:
         started = time.monotonic()
@@ -63,9 +65,12 @@ class Keyring:
             self._callers, self._read_at = callers, started
 
     async def identify(self, key_digest: str) -> Caller | None:
+        asked_at = time.monotonic()
         # An unknown key may just have been made by another process.
-        if key_digest not in self._callers or time.monotonic() - self._read_at > TRUST_SECONDS:
-            await run_in_threadpool(self.refresh)
+        if key_digest not in self._callers or asked_at - self._read_at > TRUST_SECONDS:
+            async with self._reading:  # a flood of wrong keys shares one query at a time
+                if self._read_at < asked_at:
+                    await run_in_threadpool(self.refresh)
         return self._callers.get(key_digest)
 
 

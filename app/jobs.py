@@ -21,10 +21,11 @@ from app.broker import wake_worker
 from app.logs import request_id
 from app.problems import Problem
 from app.routing import find
+from app.serving.lease import outlast_leases
 from app.settings import settings
 from app.store import lifecycle
 from app.store.database import transaction
-from app.store.files import discard, empty_trash, keep, make_folder, storage
+from app.store.files import discard, discard_now, empty_trash, keep, make_folder, storage
 from app.store.jobs import UNFINISHED, Job
 
 J = TypeVar("J", bound=Job)
@@ -97,11 +98,9 @@ def submit(
                 also(session)
             keep(session, job.path)
             record(session, caller, f"{job.kind}.create", job.id)
-    except (IntegrityError, OSError) as error:
-        with transaction() as session:
-            discard(session, job.path)
-        empty_trash()
-        if isinstance(error, OSError):
+    except Exception as error:
+        discard_now(job.path)
+        if not isinstance(error, IntegrityError):
             raise
         if idempotency_key and (earlier := _earlier(job)):
             return earlier
@@ -115,7 +114,7 @@ def cancel(table: type[J], id: str, caller: Caller) -> J:
     """Stop a job and its children. A job that has ended stays as it is."""
     with transaction() as session:
         job = find(session, table, id)
-        if lifecycle.end(session, (Job.parent_id == id) | (Job.id == id), "cancelled"):
+        if lifecycle.cancel(session, id):
             record(session, caller, f"{job.kind}.cancel", id)
     empty_trash()
     return get(table, id)
@@ -130,12 +129,13 @@ def remove(table: type[Job], id: str, caller: Caller) -> None:
         detail = f"{id} is in use. First delete the runs, audits, exports or aliases built on it."
         raise Problem(409, "in_use", detail) from error
     empty_trash()
+    outlast_leases()  # so that no API process still serves a deleted model
 
 
 def remove_in(session: Session, job: Job, caller: Caller) -> None:
     """`remove` as a part of a larger transaction. Call `empty_trash` after it."""
     family = (Job.parent_id == job.id) | (Job.id == job.id)
-    lifecycle.end(session, family, "cancelled")
+    lifecycle.cancel(session, job.id)
     for member in session.scalars(select(Job).where(family)).all():
         discard(session, member.path)
     record(session, caller, f"{job.kind}.delete", job.id)

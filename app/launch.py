@@ -20,27 +20,36 @@ from app.settings import settings
 from fairrec.errors import FairrecError
 
 
-def prepare() -> None:
-    """Make the home folder, and bring the database and the embedded broker up to date."""
+def prepare(*, make_key: bool = False) -> None:
+    """Make the home folder, update the database's schema, and check that files can be stored."""
     from filelock import FileLock
+    from sqlalchemy.exc import ArgumentError, DBAPIError
 
+    from app.access import new_secret
     from app.broker import declare_queues
+    from app.store.database import engine
+    from app.store.files import check_storage
     from app.store.migrations import migrate
 
     os.umask(0o077)  # everything that the service writes may be personal
-    configure_logs()
     settings().home.mkdir(parents=True, exist_ok=True)
     with FileLock(settings().home / "start.lock"):
-        migrate()
+        try:
+            migrate(engine())
+        except (ArgumentError, DBAPIError) as error:
+            cause = str(getattr(error, "orig", error)).splitlines()[0]
+            detail = f"The database cannot be used ({cause}). Check FAIRREC_DATABASE_URL."
+            raise FairrecError("database_unavailable", detail) from error
+        check_storage()
         if settings().embedded:
             declare_queues()
+        if make_key and not settings().find_admin_key():
+            settings().key_file.write_text(new_secret() + "\n")
 
 
 def serve(host: str = "127.0.0.1", port: int = 8000) -> None:
     """Run the API until interrupted and, if no broker is configured, a worker beside it."""
     import uvicorn
-
-    from app.access import new_secret
 
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -49,9 +58,8 @@ def serve(host: str = "127.0.0.1", port: int = 8000) -> None:
         detail = f"Cannot listen on {host}:{port}: {error.strerror}. Choose another `--port`."
         raise FairrecError("cannot_listen", detail) from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    prepare()
-    if not settings().find_admin_key():
-        settings().key_file.write_text(new_secret() + "\n")
+    configure_logs()
+    prepare(make_key=True)
     config = uvicorn.Config(
         "app.main:create_app",
         factory=True,
@@ -64,10 +72,17 @@ def serve(host: str = "127.0.0.1", port: int = 8000) -> None:
     when_parent_ends(lambda: setattr(server, "should_exit", True))
     # Uvicorn raises the signal again once it has stopped; the worker must still be stopped.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    key_file = None if settings().admin_key else str(settings().key_file)
     with suppress(KeyboardInterrupt), _own_worker() if settings().embedded else nullcontext():
-        log("serving", url=f"http://{host}:{listener.getsockname()[1]}", key_file=key_file)
+        _announce(f"http://{host}:{listener.getsockname()[1]}")
         server.run([listener])
+
+
+def _announce(url: str) -> None:
+    key = "FAIRREC_ADMIN_KEY" if settings().admin_key else str(settings().key_file)
+    if sys.stderr.isatty():
+        print(f"Console: {url}\nAPI docs: {url}/docs\nAdmin key: in {key}", file=sys.stderr)
+    else:
+        log("serving", url=url, admin_key_in=key)
 
 
 def work(slots: int | None = None, threads: int | None = None) -> None:

@@ -3,13 +3,16 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import cache
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from app import console
+from app import console, openapi
 from app.access import keyring
 from app.gate import Gate
 from app.problems import DATABASE_DOWN, problem_response
@@ -64,8 +67,11 @@ async def refuse(_: Request, error: Exception) -> Response:
 
 
 def create_app() -> FastAPI:
-    app = FastAPI(
+    app: FastAPI = FastAPIOffline(
         title="fairrec",
+        description=openapi.DESCRIPTION,
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
         version=version("fairrec"),
         lifespan=lifespan,
         exception_handlers=dict.fromkeys(
@@ -79,4 +85,12 @@ def create_app() -> FastAPI:
     for resource in RESOURCES:
         app.include_router(resource.router)
     app.include_router(status.open_router)
+
+    @cache
+    def schema() -> dict[str, Any]:
+        generated = FastAPI.openapi(app)
+        openapi.complete(generated)
+        return generated
+
+    app.openapi = schema  # type: ignore[method-assign]
     return app

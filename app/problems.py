@@ -10,6 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from sqlalchemy import exc
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
 from app.logs import log
@@ -45,17 +46,23 @@ def describe_invalid(errors: Sequence[Mapping[str, Any]]) -> Problem:
     for error in errors[:MAX_FIELD_ERRORS]:
         if error["type"] == "json_invalid":
             return Problem(422, "invalid_json", f"This is not valid JSON: {error['ctx']['error']}.")
-        place = ".".join(str(part)[:80] for part in error["loc"]).removeprefix("body.")
+        place = ".".join(str(part)[:80] for part in error["loc"])
         message = "no such field" if error["type"] == "extra_forbidden" else error["msg"]
         if isinstance(error.get("input"), bytes) and place == "body":
             message = "send JSON with the header `Content-Type: application/json`"
         message = message.removeprefix("Value error, ").rstrip(".")
-        sentences.append(f"`{place}`: {message}." if place else f"{message}.")
+        field = place.removeprefix("body").removeprefix(".")
+        sentences.append(f"`{field}`: {message}." if field else f"{message}.")
     return Problem(422, "invalid_request", " ".join(sentences))
 
 
 def is_storage_full(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def is_storage_down(error: BaseException) -> bool:
+    # By name, because the S3 client is optional.
+    return isinstance(error, ConnectionError) or type(error).__module__.startswith("botocore.")
 
 
 def as_problem(error: BaseException) -> Problem:
@@ -70,6 +77,8 @@ def as_problem(error: BaseException) -> Problem:
             return Problem(422, "invalid_json", "The JSON is nested too deeply.")
         case HTTPException(__cause__=OSError() as cause):
             return as_problem(cause)
+        case ClientDisconnect():
+            return Problem(400, "bad_request", "The client went away in mid-request.")
         case HTTPException(status_code=413):
             return Problem(413, "too_large", "The request's body is over the service's limit.")
         case HTTPException():
@@ -81,6 +90,11 @@ def as_problem(error: BaseException) -> Problem:
     if isinstance(error, DATABASE_DOWN):
         detail = "The database cannot be reached or written to. Retry shortly."
         return Problem(503, "database_unavailable", detail, {"Retry-After": "2"})
+    if is_storage_down(error):
+        detail = "The file store cannot be reached. Retry shortly."
+        return Problem(503, "storage_unavailable", detail, {"Retry-After": "2"})
+    if isinstance(error, FileNotFoundError):
+        return Problem(409, "files_missing", "The files were just deleted, or the store lost them.")
     return Problem(500, "internal_error", "A fault in fairrec. The service's log has its trace.")
 
 

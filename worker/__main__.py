@@ -6,7 +6,7 @@ import signal
 import threading
 
 from app.launch import prepare
-from app.logs import log
+from app.logs import configure_logs, log
 from app.processes import when_parent_ends
 from worker.supervisor import Supervisor
 
@@ -22,10 +22,11 @@ def main() -> None:
         signal.signal(number, lambda *_: threading.Thread(target=stopping.set).start())
     when_parent_ends(stopping.set)
     try:
+        configure_logs()
         prepare()
         Supervisor(options.slots, options.threads, stopping).run()
     except Exception as error:
-        log("worker failed", error)
+        log("worker failed", error, detail=getattr(error, "detail", None))
         os._exit(1)
     os._exit(0)  # Celery's threads hold nothing that is worth waiting for
 

@@ -5,7 +5,6 @@ import os
 import subprocess
 import threading
 import time
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
@@ -18,7 +17,8 @@ from app.settings import settings
 from app.store import lifecycle
 from app.store.database import transaction
 from app.store.files import discard, empty_trash
-from app.store.jobs import Job, Queue
+from app.store.jobs import Job
+from worker.devices import Share
 from worker.outcome import CRASHED, INTERRUPTED, KILLED, OUT_OF_MEMORY, TIMED_OUT, Outcome
 
 HEARTBEAT = 0.5
@@ -29,10 +29,10 @@ IDLE_MEMORY = 2**30
 class Trainer:
     """The supervisor's end of a `worker.trainer` process."""
 
-    def __init__(self, warm_handler: str, env: Mapping[str, str]) -> None:
-        self.process = spawn(
-            "worker.trainer", warm_handler, env={**os.environ, **env}, stdout=subprocess.PIPE
-        )
+    def __init__(self, share: Share) -> None:
+        warm_handler = "datasets" if "data" in share.queues else "runs"
+        env = os.environ | share.environment
+        self.process = spawn("worker.trainer", warm_handler, env=env, stdout=subprocess.PIPE)
         self.outcomes: SimpleQueue[Outcome] = SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
 
@@ -61,34 +61,28 @@ class Trainer:
 
 
 class Slot:
-    def __init__(
-        self,
-        worker_id: str,
-        queues: Sequence[Queue],
-        env: Mapping[str, str],
-        stopping: threading.Event,
-    ) -> None:
-        self.queues = queues
+    def __init__(self, worker_id: str, share: Share, stopping: threading.Event) -> None:
+        self.share = share
         self.busy = threading.Lock()
         self.job_id: str | None = None
-        self._worker_id, self._env, self._stopping = worker_id, env, stopping
-        self._trainer = self._new_trainer()
+        self._worker_id, self._stopping = worker_id, stopping
+        self._trainer = Trainer(share)
 
-    def _new_trainer(self) -> Trainer:
-        return Trainer("datasets" if "data" in self.queues else "runs", self._env)
-
-    def drain(self) -> bool:
+    def drain(self, woken_by: str) -> bool:
         """Run jobs until none is waiting. False if the slot is taken."""
         if not self.busy.acquire(blocking=False):
             return False
         try:
             while not self._stopping.is_set():
                 with transaction() as session:
-                    job = lifecycle.claim(session, self.queues, self._worker_id)
+                    job = lifecycle.claim(session, self.share.queues, self._worker_id)
                 if job is None:
                     break
                 self.job_id = job.id
+                request_id.set(job.request_id)
+                log("job started", job_id=job.id, attempt=job.attempt, woken_by=woken_by)
                 self._run(job)
+                self.job_id = None
         except Exception as error:  # a job that this leaves behind comes back with its lease
             log("slot failed", error)
             if self.job_id:
@@ -103,16 +97,14 @@ class Slot:
             self._trainer.kill()
 
     def _run(self, job: Job) -> None:
-        request_id.set(job.request_id)
-        log("job started", job_id=job.id, attempt=job.attempt)
         if self._trainer.process.poll() is not None:
-            self._trainer = self._new_trainer()
+            self._trainer = Trainer(self.share)
         self._trainer.begin(job)
         outcome = self._supervise(job)
         if not outcome.healthy or self._trainer.memory > IDLE_MEMORY:
             self._trainer.kill()
             if not self._stopping.is_set():
-                self._trainer = self._new_trainer()
+                self._trainer = Trainer(self.share)
         self._settle(job, outcome)
 
     def _supervise(self, job: Job) -> Outcome:

@@ -8,6 +8,7 @@ from itertools import count
 from sqlalchemy import delete
 
 from app import broker
+from app.gpus import find_gpus
 from app.logs import log
 from app.settings import settings
 from app.store import lifecycle
@@ -15,7 +16,7 @@ from app.store.database import Clock, new_id, transaction
 from app.store.files import empty_trash
 from app.store.jobs import Job, Queue
 from app.store.workers import IS_LIVE, Worker
-from worker.devices import default_threads, find_gpus, trainer_environment
+from worker.devices import share_out
 from worker.outcome import WORKER_LOST
 from worker.slot import Slot
 
@@ -26,20 +27,12 @@ class Supervisor:
     def __init__(self, slots: int | None, threads: int | None, stopping: threading.Event) -> None:
         self.id = new_id("worker")
         self.stopping = stopping
-        self.gpus = find_gpus()
-        training = slots or len(self.gpus) or 1
-        self.threads = threads or default_threads(training)
-        # One job for each GPU: slots beyond them train on the CPU.
-        gpus = [*self.gpus, *[""] * training][:training]
-        self.slots = [self._slot(["gpu", "cpu"] if gpu else ["cpu"], gpu) for gpu in gpus]
-        self.slots.append(self._slot(["data"]))
-
-    def _slot(self, queues: list[Queue], gpu: str = "") -> Slot:
-        return Slot(self.id, queues, trainer_environment(self.threads, gpu), self.stopping)
+        self.shares = share_out(list(find_gpus()), slots, threads)
+        self.slots = [Slot(self.id, share, stopping) for share in self.shares]
 
     def run(self) -> None:
         """Work until `stopping` is set, then put what is running back in its queue."""
-        log("worker started", worker_id=self.id, threads=self.threads)
+        log("worker started", worker_id=self.id)
         threading.Thread(target=self._consume, daemon=True).start()
         threading.Thread(target=self._tidy, daemon=True).start()
         while not self.stopping.is_set():
@@ -54,18 +47,18 @@ class Supervisor:
             session.execute(delete(Worker).where(Worker.id == self.id))
         log("worker stopped", worker_id=self.id)
 
-    def run_jobs(self, queue: Queue) -> None:
-        """The Celery task. A slot that is busy will look for more work by itself."""
-        any(slot.drain() for slot in self.slots if queue in slot.queues)
-
     def _consume(self) -> None:
+        def run_jobs(queue: Queue) -> None:
+            # A slot that is busy will look for more work by itself.
+            any(slot.drain("message") for slot in self.slots if queue in slot.share.queues)
+
         celery = broker.celery()
-        celery.task(name=broker.TASK)(lambda queue: self.run_jobs(queue))
+        celery.task(run_jobs, name=broker.TASK)
         celery.WorkController(
             hostname=f"{self.id}@{socket.gethostname()}",
             pool_cls="threads",
             concurrency=len(self.slots) + 1,  # a spare, so that no message waits for a thread
-            queues=sorted({queue for slot in self.slots for queue in slot.queues}),
+            queues=sorted({queue for share in self.shares for queue in share.queues}),
             without_heartbeat=True,
             without_mingle=True,
             without_gossip=True,
@@ -73,18 +66,19 @@ class Supervisor:
 
     def _sweep(self) -> None:
         """Report in, take back the jobs of dead workers, and start any whose message was lost."""
-        own = [slot.job_id for slot in self.slots if slot.job_id]
+        own = {slot.job_id for slot in self.slots}
         with transaction() as session:
             session.merge(self._row())
         with transaction() as session:
-            expired = (Job.lease < Clock()) & Job.id.not_in(own)
-            for job in lifecycle.requeue(session, expired, WORKER_LOST.error):
-                log("job requeued", job_id=job.id, attempt=job.attempt)
+            if lost := set(lifecycle.expired(session)) - own:
+                lifecycle.requeue(session, Job.id.in_(lost), WORKER_LOST.error)
+                log("leases expired", job_ids=sorted(lost))
         for slot in self.slots:
             with transaction() as session:
-                idle = not slot.busy.locked() and lifecycle.next_in_line(session, slot.queues)
+                waiting = lifecycle.next_in_line(slot.share.queues)
+                idle = not slot.busy.locked() and session.scalar(waiting)
             if idle:
-                threading.Thread(target=slot.drain, daemon=True).start()
+                threading.Thread(target=slot.drain, args=["sweep"], daemon=True).start()
 
     def _tidy(self) -> None:
         """Apart from the sweep, which a slow file store must not hold up."""
@@ -102,13 +96,14 @@ class Supervisor:
                 return
 
     def _row(self) -> Worker:
+        gpus = [find_gpus()[share.gpu] for share in self.shares if share.gpu]
         return Worker(
             id=self.id,
             host=socket.gethostname(),
             pid=os.getpid(),
-            devices=list(self.gpus.values()) or ["cpu"],
-            gpus=len(self.gpus),
+            devices=gpus or ["cpu"],
+            gpus=len(gpus),
             slots=len(self.slots) - 1,
-            threads=self.threads,
+            threads=self.shares[0].threads,
             lease=Clock() + settings().lease_seconds,
         )

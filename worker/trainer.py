@@ -17,7 +17,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import with_polymorphic
 
 from app.logs import configure_logs, log, request_id
-from app.problems import DATABASE_DOWN, as_problem
+from app.problems import as_problem
 from app.store.database import transaction
 from app.store.jobs import Job
 from fairrec.errors import FairrecError
@@ -42,7 +42,7 @@ def perform(table: str, job_id: str, attempt: int) -> Outcome:
             log("out of memory", job_id=job_id)
             return OUT_OF_MEMORY
         problem = as_problem(error)
-        retry = isinstance(error, DATABASE_DOWN)
+        retry = problem.status == 503  # the database or the file store may come back
         return Outcome(problem.code, problem.detail, retry=retry, healthy=retry)
     return Outcome()
 

@@ -8,6 +8,7 @@ from sqlalchemy import select
 
 from app import jobs
 from app.downloads import TABLE_RESPONSES, table_response
+from app.gpus import find_gpus
 from app.problems import Problem
 from app.routes.jobs import IdempotencyKey, JobView, add_job_routes
 from app.routing import CurrentCaller, IdFilter, View, api_router, find
@@ -17,7 +18,6 @@ from app.store.datasets import DatasetJob
 from app.store.jobs import JobStep
 from app.store.lifecycle import Condition
 from app.store.runs import RunJob
-from app.store.workers import IS_LIVE, Worker
 from fairrec.data.profile import Profile
 from fairrec.downloads import Format
 from fairrec.progress import Step
@@ -63,7 +63,7 @@ def new_run(spec: RunSpec, dataset: DatasetJob, **columns: Any) -> RunJob:
     """A run's row, if the settings fit the dataset and the hardware."""
     own = spec.model_dump(include=set(RunSpec.model_fields), exclude_unset=True)
     spec = resolve(RunSpec(**own), Profile.model_validate(dataset.profile))
-    if spec.device == "cuda" and settings().embedded and not _has_gpu():
+    if spec.device == "cuda" and settings().embedded and not find_gpus():
         raise Problem(422, "no_gpu", "This machine has no GPU. Set `device` to `auto` or `cpu`.")
     return RunJob(
         dataset_id=dataset.id,
@@ -72,11 +72,6 @@ def new_run(spec: RunSpec, dataset: DatasetJob, **columns: Any) -> RunJob:
         queue="gpu" if spec.device == "cuda" else "cpu",
         **columns,
     )
-
-
-def _has_gpu() -> bool:
-    with transaction() as session:
-        return session.scalar(select(Worker.id).where(IS_LIVE, Worker.gpus > 0)) is not None
 
 
 @router.post("", status_code=202)

@@ -91,7 +91,7 @@ def engine() -> Engine:
         event.listen(sqlite, "connect", _configure_sqlite)
         return sqlite
     # A frozen process must not hold its row locks for good.
-    options = "-c idle_in_transaction_session_timeout=300s"
+    options = f"-c idle_in_transaction_session_timeout={4 * settings().lease_seconds:.0f}s"
     return create_engine(
         url.set(drivername="postgresql+psycopg"),
         hide_parameters=True,

@@ -3,25 +3,39 @@
 from contextlib import suppress
 from functools import cache
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Mapped, Session, mapped_column
 from upath import UPath
 
 from app.logs import log
 from app.settings import settings
-from app.store.database import Base, Clock, transaction
+from app.store.database import Base, Clock, new_id, transaction
+from fairrec.errors import FairrecError
 
 
 @cache
 def storage() -> UPath:
-    # Other processes write here too, so a remembered listing would be wrong.
-    return UPath(settings().storage_url or settings().home / "files", use_listings_cache=False)
+    url = settings().storage_url
+    if url and "://" in url:
+        # Other processes write there too, so a remembered listing would be wrong.
+        return UPath(url, use_listings_cache=False)
+    return UPath(url or settings().home / "files")
 
 
 def make_folder(folder: UPath) -> UPath:
     if folder.protocol in ("", "file", "local"):  # object stores have no folders to make
         folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def check_storage() -> None:
+    try:
+        probe = make_folder(storage()) / new_id("probe")
+        probe.write_bytes(b"")
+        probe.unlink()
+    except Exception as error:  # each kind of store has exceptions of its own
+        detail = f"Files cannot be stored ({error}). Check FAIRREC_STORAGE_URL and its credentials."
+        raise FairrecError("storage_unavailable", detail) from error
 
 
 class Trash(Base):
@@ -43,6 +57,13 @@ def keep(session: Session, path: str) -> None:
     session.execute(delete(Trash).where(Trash.path == path))
 
 
+def discard_now(path: str) -> None:
+    """Bring forward the deletion of a path, unless it has been kept."""
+    with transaction() as session:
+        session.execute(update(Trash).where(Trash.path == path).values(due=Clock()))
+    empty_trash()
+
+
 def empty_trash() -> None:
     with transaction() as session:
         due = session.scalars(select(Trash).where(Trash.due <= Clock())).all()
@@ -51,7 +72,7 @@ def empty_trash() -> None:
         try:
             with suppress(FileNotFoundError):
                 target.fs.rm(target.path, recursive=True)
-        except OSError as error:
+        except Exception as error:
             log("files not deleted yet", error, path=trash.path)
             continue
         with transaction() as session:

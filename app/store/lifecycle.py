@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, case, delete, func, select, update
+from sqlalchemy import ColumnElement, Select, case, delete, func, select, update
 from sqlalchemy.orm import Session
 
 from app.settings import settings
@@ -28,13 +28,14 @@ def change(session: Session, which: Condition, **values: Any) -> Sequence[Job]:
     return session.scalars(changed).all() if ids else []
 
 
-def next_in_line(session: Session, queues: Sequence[Queue]) -> str | None:
+def next_in_line(queues: Sequence[Queue]) -> Select[str]:
     waiting = select(Job.id).where(Job.state == "queued", Job.queue.in_(queues))
-    return session.scalar(waiting.order_by(Job.priority, Job.created_at, Job.id).limit(1))
+    return waiting.order_by(Job.priority, Job.created_at, Job.id).limit(1)
 
 
 def claim(session: Session, queues: Sequence[Queue], worker_id: str) -> Job | None:
-    while job_id := next_in_line(session, queues):
+    # Skipping locked rows keeps a worker that froze in mid-claim from stopping the others.
+    while job_id := session.scalar(next_in_line(queues).with_for_update(skip_locked=True)):
         claimed = change(
             session,
             (Job.id == job_id) & (Job.state == "queued"),
@@ -70,6 +71,19 @@ def end(
             discard(session, job.attempt_path)
     update_parents(session, jobs)
     return jobs
+
+
+def cancel(session: Session, job_id: str) -> Sequence[Job]:
+    children = Job.parent_id == job_id
+    # Children are locked before their parent, as when one finishes, or the two could deadlock.
+    change(session, children & Job.state.in_(UNFINISHED), stage=None)
+    return end(session, children | (Job.id == job_id), "cancelled")
+
+
+def expired(session: Session) -> Sequence[str]:
+    """The running jobs whose worker has fallen silent."""
+    silent = select(Job.id).where(Job.state == "running", Job.lease < Clock())
+    return session.scalars(silent.with_for_update(skip_locked=True)).all()
 
 
 def requeue(session: Session, which: Condition, cause: FairrecError | None = None) -> Sequence[Job]:
