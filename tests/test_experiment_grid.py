@@ -23,13 +23,13 @@ def figures(estimate, true=None, rmse=0.4):
     return Evaluation(dp=gap, rmse=rmse, ndcg=0.1, verdict="pass")
 
 
-def test_every_combination_is_a_cell_and_seeds_vary_slowest():
+def test_every_combination_is_a_cell_and_seeds_vary_fastest():
     found = cells({"method": ["mf", "drfo"], "known_ratio": [0.1, 0.5], "seed": [7, 3]})
     assert [(c.seed, c.method, c.simulate.known_ratio) for c in found] == [
         (seed, method, known)
-        for seed in (7, 3)
         for method in ("mf", "drfo")
         for known in (0.1, 0.5)
+        for seed in (7, 3)
     ]
 
 
@@ -70,7 +70,7 @@ def test_repeated_empty_and_unknown_axes_are_refused(grid):
 def test_a_row_holds_the_mean_and_sample_deviation_of_the_seeds_that_succeeded():
     specs = cells({"method": ["mf", "drfo"], "seed": [0, 1, 2]})
     mf = [figures(0.5, true=gap, rmse=gap + 0.4) for gap in (0.01, 0.02, 0.06)]
-    tests = [mf[0], None, mf[1], figures(0.5, true=0.003), mf[2], None]
+    tests = [*mf, None, figures(0.5, true=0.003), None]
     base, fair = ExperimentResult.of(zip(specs, tests, strict=True)).rows
     assert (base.method, base.seeds, base.missing, base.gap_source) == ("mf", 3, 0, "true")
     assert base.dp.mean == pytest.approx(0.03)

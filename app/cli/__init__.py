@@ -1,10 +1,11 @@
 """The `fairrec` command. Its modules import what is slow only inside the command that needs it."""
 
 import sys
+from collections.abc import Callable
 
 import typer
 
-from app.cli import datasets, demo, keys, reproduce, runs, service, serving, train
+from app.cli import datasets, demo, erasures, keys, reproduce, runs, service, serving, train
 from app.cli.failures import report_failure
 from app.cli.shared import command
 
@@ -15,32 +16,31 @@ cli = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for panel, functions in {
+PANELS: dict[str, list[Callable[..., None]]] = {
     "Start here": [demo.demo, train.train, datasets.sample, reproduce.reproduce],
+    "Serving": [serving.recommend, serving.score, serving.aliases, serving.exports],
     "The service": [
         service.serve,
         service.worker,
         service.migrate,
         service.backup,
         service.restore,
+        keys.keys,
     ],
-    "Serving": [serving.recommend, serving.score],
-}.items():
-    for function in functions:
-        command(cli, rich_help_panel=panel)(function)
-for panel, groups in {
-    "The service": [keys.keys],
-    "Serving": [serving.aliases, serving.exports],
     "Data and models": [
         datasets.datasets,
         runs.runs,
         runs.experiments,
         runs.audits,
-        datasets.erasures,
+        erasures.erasures,
     ],
-}.items():
-    for group in groups:
-        cli.add_typer(group, rich_help_panel=panel)
+}
+for panel, entries in PANELS.items():
+    for entry in entries:
+        if isinstance(entry, typer.Typer):
+            cli.add_typer(entry, rich_help_panel=panel)
+        else:
+            command(cli, rich_help_panel=panel)(entry)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -23,7 +23,7 @@ from fairrec.spec import AuditSpec
 
 
 def moment(time: datetime | None) -> str | None:
-    return time and f"{time.astimezone():%Y-%m-%d %H:%M}"
+    return f"{time.astimezone():%Y-%m-%d %H:%M}" if time else None
 
 
 def interval(figure: Interval, digits: int = 4) -> str:
@@ -54,7 +54,7 @@ def print_job(job: Job) -> None:
             print_findings(job.spec, job.result)
         case Experiment():
             _print_rows(job)
-        case Erasure() if job.receipt:
+        case Erasure() if job.state == "succeeded":
             say()
             print_fields(
                 {
@@ -136,6 +136,8 @@ def _summary(job: Job) -> dict[str, object]:
         case Experiment():
             succeeded = sum(cell.state == "succeeded" for cell in job.cells)
             return {"Name": job.name, "Runs": f"{succeeded} of {len(job.cells)} succeeded"}
+        case Erasure():
+            return {"What": job.what}
         case Export():
             return {"Run": job.run_id, "Rows": job.result and job.result["rows"]}
     return {}

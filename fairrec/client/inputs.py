@@ -65,5 +65,16 @@ def file_parts(tables: Mapping[str, "Table | None"]) -> Iterator[dict[str, tuple
             if isinstance(table, str | Path):
                 parts[part] = (Path(table).name, stack.enter_context(Path(table).open("rb")))
             elif table is not None:
-                parts[part] = (f"{part}.parquet", io.BytesIO(table.to_parquet()))
+                parts[part] = (f"{part}.parquet", _as_parquet(table))
         yield parts
+
+
+def _as_parquet(frame: "pd.DataFrame") -> BinaryIO:
+    # Slow to import, and needless for a caller who has only files.
+    import pyarrow.parquet
+
+    from fairrec.data.files.typed import frame_table
+
+    file = io.BytesIO()
+    pyarrow.parquet.write_table(frame_table(frame), file)
+    return file

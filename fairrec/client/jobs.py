@@ -189,6 +189,8 @@ class Exports(CancellableJobs[Export]):
 
 
 class Erasures(Jobs[Erasure]):
+    """Name either a `dataset_id`, which stands for all its versions, or `all_datasets`."""
+
     model = Erasure
 
     def create(
@@ -196,8 +198,29 @@ class Erasures(Jobs[Erasure]):
         user_ids: Id | Iterable[Id],
         what: Literal["user", "attribute", "consent"] = "user",
         *,
+        dataset_id: str | None = None,
+        all_datasets: bool = False,
         attributes: Sequence[str] | None = None,
     ) -> Erasure:
-        """Remove users, their attributes or their consent from every dataset and model."""
-        named = {} if attributes is None else {"attributes": attributes}
-        return self._start(json={"user_ids": as_ids(user_ids), "what": what} | named)
+        """Remove users, their attributes or their consent from datasets and their models."""
+        people = _people(user_ids, dataset_id, all_datasets)
+        return self._start(json=people | {"what": what, "attributes": attributes})
+
+    def lift(
+        self,
+        user_ids: Id | Iterable[Id],
+        *,
+        dataset_id: str | None = None,
+        all_datasets: bool = False,
+    ) -> int:
+        """Let later uploads hold erased users again. Gives the number of tombstones lifted."""
+        people = _people(user_ids, dataset_id, all_datasets)
+        return int(
+            self._connection.send("POST", "erasures", "lift", json=people).json()["tombstones"]
+        )
+
+
+def _people(
+    user_ids: Id | Iterable[Id], dataset_id: str | None, everywhere: bool
+) -> dict[str, Any]:
+    return {"user_ids": as_ids(user_ids), "dataset_id": dataset_id, "all_datasets": everywhere}

@@ -47,7 +47,7 @@ class Dataset(Job):
     resource = "datasets"
 
     name: str | None
-    version: int = 1
+    version: int
     profile: Profile | None
 
 
@@ -97,7 +97,8 @@ class Export(Job):
 class Erasure(Job):
     resource = "erasures"
 
-    receipt: dict[str, Any] | None
+    what: str
+    receipt: dict[str, Any]
 
 
 class Item(Answer):

@@ -19,13 +19,13 @@ class Grid(Settings):
     """The values to try. Every combination is one run, a *cell*."""
 
     # The order of the fields is the order of the cells: the last varies fastest.
-    seed: Axis[Annotated[int, Field(ge=0, lt=2**32)]] = None
     attribute: Axis[Name | list[Name]] = None
     method: Axis[Method] = None
     known_ratio: Axis[Annotated[float, Field(gt=0, le=1)]] = None
     refuse_ratio: Axis[Share] = None
     flip_ratio: Axis[Annotated[float, Field(ge=0, le=0.5)] | None] = None
     accuracy_budget: Axis[Annotated[float, Field(ge=0, le=0.5)]] = None
+    seed: Axis[Annotated[int, Field(ge=0, lt=2**32)]] = None
 
     @property
     def axes(self) -> dict[str, list[Any]]:
@@ -58,7 +58,7 @@ class ExperimentSpec(Settings):
     grid: Grid
 
     def cells(self) -> list[RunSpec]:
-        """Seed by seed, so that cells with the same split and base model are neighbours."""
+        """Seeds vary fastest, so workers begin on different base models and then share them."""
         axes = self.grid.axes
         size = prod(map(len, axes.values()))
         if size > MAX_CELLS:

@@ -2,13 +2,17 @@
 
 import hashlib
 import os
+import signal
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from functools import cache
 from importlib.metadata import version
-from multiprocessing import get_context
+from multiprocessing import get_context, parent_process
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Thread
+
+from threadpoolctl import threadpool_limits
 
 from fairrec.data.dataset import Dataset
 from fairrec.data.storage import load_dataset, save_dataset
@@ -39,7 +43,7 @@ def train_cells(
     with TemporaryDirectory() as shared:
         save_dataset(dataset, Path(shared))
         # Forking a process that has run torch can hang.
-        pool = ProcessPoolExecutor(workers, get_context("spawn"), _use_one_thread)
+        pool = ProcessPoolExecutor(workers, get_context("spawn"), _start_worker)
         try:
             futures = {
                 pool.submit(_train, Path(shared), cells[position], file): position
@@ -56,12 +60,18 @@ def _file_name(cell: RunSpec) -> str:
     return f"{cell.method}-{digest.hexdigest()[:20]}.json"
 
 
-def _use_one_thread() -> None:
-    """Cells scale better than threads, and figures then do not depend on the number of workers."""
-    from threadpoolctl import threadpool_limits
-
+def _start_worker() -> None:
+    # Cells scale better than threads, and figures then do not depend on the number of workers.
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
     threadpool_limits(1)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # on Ctrl-C, end at once and without a trace
+    Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    if parent := parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _train(dataset_folder: Path, cell: RunSpec, file: Path) -> RunResult:

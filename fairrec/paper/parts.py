@@ -51,7 +51,7 @@ GRIDS: dict[Part, list[dict[str, Any]]] = {
 
 
 def plan(published: Published, parts: Iterable[Part], seeds: int) -> list[RunSpec]:
-    """The runs that the parts need, seed by seed. One that several parts need is listed once."""
+    """The runs that the parts need. One that several parts need is listed once."""
     specs = (
         ExperimentSpec.model_validate(
             {"base": published.settings, "grid": {"seed": range(seeds)} | grid}
@@ -60,7 +60,7 @@ def plan(published: Published, parts: Iterable[Part], seeds: int) -> list[RunSpe
         for grid in GRIDS[part]
     )
     cells = {cell.model_dump_json(): cell for spec in specs for cell in spec.cells()}
-    return sorted(cells.values(), key=lambda cell: cell.seed)
+    return list(cells.values())
 
 
 @dataclass(frozen=True)
