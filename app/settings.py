@@ -20,6 +20,10 @@ class Settings(BaseSettings):
     admin_key: SecretStr | None = None
 
     max_upload_size: ByteSize = ByteSize(8 * 2**30)
+    max_unpacked_size: ByteSize = ByteSize(8 * 2**30)
+    """Of each uploaded file."""
+    max_rows: PositiveInt = 100_000_000
+    """Of each uploaded file, and of a dataset."""
     max_body_size: ByteSize = ByteSize(16 * 2**20)
     """For every request that is not an upload."""
     max_queued_jobs: PositiveInt = 1000

@@ -10,7 +10,7 @@ from fairrec.data.files.layout import RECBOLE_TYPE
 from fairrec.data.files.upload import LINE, Upload
 from fairrec.data.people import with_idle
 
-NOTHING = pa.table({"item_id": pa.array([], pa.string())})
+NOTHING = pa.Table.from_batches([], pa.schema({"item_id": "string"}))
 FEWEST_FLAGS = 3
 
 

@@ -11,6 +11,8 @@ MAX_COLUMNS = 1000
 MAX_ID_LENGTH = 1000
 PADDING = " \t\r\n\0\xa0\u200b\ufeff"
 """Taken off both ends of every cell."""
+Target = Literal["user", "attribute", "consent"]
+"""What an erasure takes away."""
 Names = Annotated[list[Name], Field(max_length=MAX_COLUMNS)]
 
 

@@ -13,7 +13,7 @@ from fairrec.data.files.layout import SPELLINGS, Layout, plain_name
 from fairrec.data.files.upload import LINE, SHOWN_FAULTS, Upload, quote
 from fairrec.data.options import DatasetOptions
 
-NOBODY = pa.table({"user_id": pa.array([], pa.string()), CONSENT: pa.array([], pa.bool_())})
+NOBODY = pa.Table.from_batches([], pa.schema({"user_id": "string", CONSENT: "bool"}))
 
 
 @dataclass

@@ -59,7 +59,7 @@ def read_dataset(
             listed = read_items(uploads["items"], _read_listing(uploads["items"], items))
     if errors:
         raise FairrecError(errors[0].code, "\n".join(error.detail for error in errors))
-    _check_attributes(options, list(people.values()))
+    _check_attributes(options, list(people.values()), earlier)
 
     on_progress(Progress(fraction=0.8, stage="sorting"))
     dataset = _with_pairs(earlier, pairs, uploads.get("interactions"))
@@ -132,8 +132,11 @@ def _read_users(people: Statements, source: Source) -> None:
     people.upload.report.merged_rows = len(rows) - len(people.listed)
 
 
-def _check_attributes(options: DatasetOptions, files: list[Statements]) -> None:
+def _check_attributes(
+    options: DatasetOptions, files: list[Statements], earlier: Dataset | None
+) -> None:
     found = {plain_name(name) for file in files for name in file.answers}
+    found.update(map(plain_name, earlier.attributes if earlier else ()))
     if absent := [name for name in options.attributes or [] if plain_name(name) not in found]:
         cause = f"`attributes` names {quote(absent[0])}, which is no column about users."
         raise FairrecError("missing_column", cause)

@@ -34,16 +34,20 @@ def read_parquet(upload: Upload, stream: IO[bytes]) -> tuple[Layout, Iterator[pa
 
 
 def read_frame(upload: Upload, frame: Any) -> tuple[Layout, Iterator[pa.Table]]:
-    """A pandas DataFrame, or any table that speaks Arrow."""
     upload.report.format = "table"
-    if hasattr(frame, "select_dtypes"):
-        frame = frame.reset_index(drop=not any(frame.index.names))
-        columns = [_column(frame.iloc[:, at]) for at in range(frame.shape[1])]
-        frame = pa.table(columns, names=list(map(str, frame.columns)))
-    table = pa.table(frame)
+    table = frame_table(frame)
     layout = _layout(upload, table.schema)
     batches = table.select(list(layout.positions.values())).to_batches(BATCH_ROWS)
     return layout, _numbered(upload, layout, batches)
+
+
+def frame_table(frame: Any) -> pa.Table:
+    """A pandas DataFrame, or any table that speaks Arrow. A named index is a column."""
+    if hasattr(frame, "select_dtypes"):
+        frame = frame.reset_index(drop=set(frame.index.names) <= {None, *frame.columns})
+        columns = [_column(frame.iloc[:, at]) for at in range(frame.shape[1])]
+        frame = pa.table(columns, names=list(map(str, frame.columns)))
+    return pa.table(frame)
 
 
 def read_json_lines(upload: Upload, blocks: Iterator[Block]) -> tuple[Layout, Iterator[pa.Table]]:

@@ -12,6 +12,9 @@ def upgrade() -> None:
         "datasets",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("name", sa.String(), nullable=True),
+        sa.Column("first_id", sa.String(), nullable=False),
+        sa.Column("previous_id", sa.String(), nullable=True),
+        sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("options", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("profile", sa.JSON(none_as_null=True), nullable=True),
         sa.ForeignKeyConstraint(
@@ -19,3 +22,4 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_datasets")),
     )
+    op.create_index(op.f("ix_datasets_first_id"), "datasets", ["first_id"], unique=False)
