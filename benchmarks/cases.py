@@ -1,11 +1,15 @@
 """The real datasets and attributes that the fairness benchmarks share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed, parallel_config
 
+from benchmarks.data import movielens_1m
 from fairrec.data.dataset import Attribute, Dataset
 from fairrec.data.options import DatasetOptions
 from fairrec.data.reading import read_dataset
@@ -17,13 +21,12 @@ PAPER = {
     "assume_consent": True,
 }
 PAPER_FILTERS = {"min_user_interactions": 50, "min_item_interactions": 10}
-ML_1M_USERS = {"users": {"columns": ["user_id", "gender", "age", "occupation", "zip"]}}
-ML_100K_USERS = {"users": {"columns": ["user_id", "age", "gender", "occupation", "zip"]}}
+FIRST_SEED = 1000
+"""Defaults were chosen on seeds below 100."""
 
 
 @dataclass(frozen=True)
 class Case:
-    name: str
     dataset: Dataset
     settings: dict
 
@@ -32,27 +35,27 @@ class Case:
         return RunSpec(**self.settings | more, method=method, seed=seed, simulate=simulate)
 
 
-def ml_1m(folder: Path) -> Dataset:
-    files = folder / "ml-1m/ratings.dat", folder / "ml-1m/users.dat"
-    dataset, _ = read_dataset(*files, None, DatasetOptions(**ML_1M_USERS))
-    return _with_student(dataset, {"4", "10"})
-
-
-def ml_100k(folder: Path) -> Dataset:
-    files = folder / "ml-100k/u.data", folder / "ml-100k/u.user"
-    dataset, _ = read_dataset(*files, None, DatasetOptions(**ML_100K_USERS))
-    return _with_student(dataset, {"student"})
-
-
-def cases(folder: Path) -> Iterator[Case]:
+@cache
+def cases(folder: Path) -> dict[str, Case]:
     """Gender, age under 35 and being a student, on both datasets."""
-    for name, dataset, filters in (
-        ("ML-1M", ml_1m(folder), PAPER_FILTERS),
-        ("ML-100K", ml_100k(folder), {}),
-    ):
-        for attribute, bins in (("gender", None), ("age", [35]), ("student", None)):
-            settings = PAPER | filters | {"attribute": attribute, "bins": bins}
-            yield Case(f"{name} {attribute}", dataset, settings)
+    large = _with_student(replace(movielens_1m(folder), categories=None), {"4", "10"})
+    files = folder / "ml-100k/u.data", folder / "ml-100k/u.user"
+    options = DatasetOptions(users={"columns": ["user_id", "age", "gender", "occupation"]})
+    small = _with_student(read_dataset(*files, None, options)[0], {"student"})
+    return {
+        f"{name} {attribute}": Case(
+            dataset, PAPER | filters | {"attribute": attribute, "bins": bins}
+        )
+        for name, dataset, filters in (("ML-1M", large, PAPER_FILTERS), ("ML-100K", small, {}))
+        for attribute, bins in (("gender", None), ("age", [35]), ("student", None))
+    }
+
+
+def run_all(function: Callable, tasks: list[dict], workers: int) -> pd.DataFrame:
+    """One row for each task: its arguments and what `function` gives. One thread a worker."""
+    with parallel_config("loky", inner_max_num_threads=1):
+        found = Parallel(workers)(delayed(function)(**task) for task in tasks)
+    return pd.DataFrame(task | figures for task, figures in zip(tasks, found, strict=True))
 
 
 def _with_student(dataset: Dataset, occupations: set[str]) -> Dataset:

@@ -66,6 +66,7 @@ def audit_outside(
         if spec.criterion == "exposure":
             by_rank = "rank" in table.column_names
             lists = _lists(rows, table["rank"].to_numpy() if by_rank else -scores, spec.k)
+            _require_known_items(lists, data.items, dataset)
             categories = exposure_categories(dataset, spec, lists)
             found = categories and audit_exposure(lists, categories, knowledge, truth)
             add_list_verdict(evaluation, found, spec)
@@ -131,6 +132,17 @@ def _labels(table: pa.Table, rows: Rows, dataset: Dataset, spec: AuditSpec) -> M
             "`equal_opportunity` needs to know which rows are positive. Add a `label` column.",
         )
     return labels
+
+
+def _require_known_items(lists: Ints, n_known: int, dataset: Dataset) -> None:
+    """Unknown items are in no category, so lists made of them would pass whatever they hold."""
+    listed = lists[lists != NO_ITEM]
+    if dataset.categories is not None and (share := np.mean(listed >= n_known)) > 0.5:
+        raise FairrecError(
+            "unknown_items",
+            f"{share:.0%} of the listed items are not in the dataset, so their categories are "
+            "unknown. Check how ids are spelled.",
+        )
 
 
 def _lists(rows: Rows, rank: Floats, k: int) -> Ints:

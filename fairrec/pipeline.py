@@ -90,7 +90,7 @@ def train(
         device=device.type,
     )
     result.notes = _notes(spec, result) + (group_notes(knowledge) if knowledge else [])
-    model = Recommender.build(served_weights, study.dataset)
+    model = Recommender.build(served_weights, study.dataset, dataset)
     return Run(spec, result, model, _predictions(study, correction.weights))
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any, TypeVar
 
+from fairrec.data.files.layout import plain_name
 from fairrec.data.profile import Profile, RatingScale
 from fairrec.errors import FairrecError
 from fairrec.groups.membership import group_count_error
@@ -15,6 +16,7 @@ RANKING_METHODS = ("mf", "oracle", "posterior")
 
 def resolve(spec: RunSpec, profile: Profile) -> RunSpec:
     """The run's settings with nothing left open. Resolving twice changes nothing."""
+    spec = _with_stored_names(spec, profile)
     objective = spec.objective or _default_objective(profile.ratings)
     criterion = spec.criterion or ("exposure" if objective == "ranking" else "demographic_parity")
     _check_combination(spec, objective, criterion)
@@ -40,8 +42,24 @@ def resolve_audit(spec: Spec, profile: Profile) -> Spec:
     """An audit's settings. An open `criterion` stays open: the audited file decides it."""
     if not spec.columns:
         raise FairrecError("attribute_required", "An audit needs an `attribute` to compare by.")
+    spec = _with_stored_names(spec, profile)
     threshold = _threshold(spec, profile.ratings, "ranking")
     return _resolve_groups(spec.model_copy(update={"positive_above": threshold}), profile)
+
+
+def _with_stored_names(spec: Spec, profile: Profile) -> Spec:
+    """Headers are normalised on reading, so `Age Group` must find `age_group`."""
+    if not profile.interactions:
+        raise FairrecError("too_few_interactions", "The dataset has no rows left.")
+
+    def stored(column: str) -> str:
+        return plain_name(column) if plain_name(column) in profile.attributes else column
+
+    names, bins = [stored(column) for column in spec.columns], spec.bins
+    if isinstance(bins, dict):
+        bins = {stored(column): cuts for column, cuts in bins.items()}
+    attribute = names[0] if isinstance(spec.attribute, str) else names or None
+    return spec.model_copy(update={"attribute": attribute, "bins": bins})
 
 
 def _is_scale(ratings: RatingScale) -> bool:

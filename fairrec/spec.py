@@ -53,6 +53,8 @@ class ModelSpec(Settings):
     """Weight of the squared factors against the summed loss."""
     confidence: Strength | None = None
     """`ranking` only: the extra weight of an observed pair (alpha in Hu et al., 2008)."""
+    popularity_penalty: Share | None = None
+    """`ranking` only: an item's regularisation grows with its positive rows to this power."""
     max_steps: Steps | None = None
 
 

@@ -39,9 +39,9 @@ def count_users(knowledge: Knowledge) -> UserCounts:
 
 
 def group_notes(knowledge: Knowledge) -> list[str]:
-    if knowledge.reconstruction.quality or knowledge.membership.disclosed.all():
+    if knowledge.reconstruction.quality:
         return []
     return [
-        f"Nobody's group was inferred: that takes {MIN_GROUP_USERS} users in every group who "
+        f"No classifier of groups was trained: that takes {MIN_GROUP_USERS} users in every group who "
         "both disclosed and permit inference."
     ]

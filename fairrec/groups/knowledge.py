@@ -19,7 +19,7 @@ from fairrec.results import MIN_GROUP_USERS
 from fairrec.spec import AuditSpec
 from fairrec.types import Floats, Ints
 
-DECISIVE_EVIDENCE = np.log(10)
+DECISIVE_EVIDENCE = np.log(3)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from fairrec.audit.verdict import verdict_of
 from fairrec.groups.belief import standardised
 from fairrec.groups.knowledge import Knowledge
 from fairrec.groups.means import Averager
-from fairrec.methods.selection import Correction, Judge, risk
+from fairrec.methods.selection import Correction, Judge, choose_weakest
 from fairrec.progress import OnStep, Step
 from fairrec.results import MIN_GROUP_USERS
 from fairrec.types import Floats
@@ -26,8 +26,8 @@ from fairrec.weights import Weights
 WEAKEST, STRONGEST = 1e-2, 1e5
 GRID, BISECTIONS = 8, 7
 NEAR_BEST = 1.05
-USERS_PER_TERM = 20
-"""A stratum with fewer users than this for each term gets only the terms that all can have."""
+MIN_STRATUM_USERS = 20
+"""A smaller stratum gets no terms of its own: they would fit its users one by one."""
 
 
 class Shifter:
@@ -78,7 +78,7 @@ def history_terms(centred: Floats, knowledge: Knowledge) -> Floats:
     guessed = np.hstack([chance[:, 1:], chance[:, 1:] * size, c * doubt, c * doubt * size])
     guessed *= membership.consent[:, None]
 
-    strata = [s[:, None] for s in membership.strata.values() if s.sum() >= USERS_PER_TERM]
+    strata = [s[:, None] for s in membership.strata.values() if s.sum() >= MIN_STRATUM_USERS]
     terms = [plain * stratum for stratum in strata] + [guessed * stratum for stratum in strata]
     return np.hstack([plain, *terms])
 
@@ -136,11 +136,6 @@ def run_posterior(shifter: Shifter, judge: Judge, tolerance: float, on_step: OnS
             break
         low = high
 
-    tried.sort(key=lambda candidate: candidate.strength)
     base_gap = judge.estimator.difference(judge.statistic(judge.base_scores))
-    enough = (
-        np.inf if verdict_of(base_gap, tolerance) == "pass" else NEAR_BEST * min(map(risk, tried))
-    )
-    chosen = next(candidate for candidate in tried if risk(candidate) <= enough)
-    chosen.chosen = True
+    chosen = choose_weakest(tried, base_passes=verdict_of(base_gap, tolerance) == "pass")
     return Correction(shifter.weights(chosen.strength) if chosen.strength else shifter.base, tried)

@@ -14,6 +14,8 @@ from fairrec.spec import RunSpec
 from fairrec.types import Floats
 from fairrec.weights import Weights
 
+NEAR_BEST = 1.05
+
 
 @dataclass(frozen=True)
 class Correction:
@@ -58,3 +60,12 @@ class Judge:
 def risk(candidate: Candidate) -> float:
     """The expected squared gap; infinite outside the budget."""
     return candidate.gap**2 + candidate.gap_sd**2 if candidate.within_budget else np.inf
+
+
+def choose_weakest(tried: list[Candidate], *, base_passes: bool) -> Candidate:
+    """Sort by strength, and mark the weakest that is about as fair as any: the base if it passes."""
+    tried.sort(key=lambda candidate: candidate.strength)
+    enough = np.inf if base_passes else NEAR_BEST * min(map(risk, tried))
+    chosen = next(candidate for candidate in tried if risk(candidate) <= enough)
+    chosen.chosen = True
+    return chosen
