@@ -20,7 +20,7 @@ def install(extras: str) -> None:
     print("Installing fairrec into .venv; the first time takes a few minutes.", file=sys.stderr)
     if not BIN.exists():
         venv.create(VENV, with_pip=True)
-    pip = [BIN / "python", "-m", "pip", "install", "--quiet", "-c", "constraints.txt"]
+    pip = [str(BIN / "python"), "-m", "pip", "install", "--quiet", "-c", "constraints.txt"]
     if subprocess.call([*pip, "-e", f".{extras}"], cwd=ROOT, stdout=sys.stderr):
         sys.exit("The installation failed: see pip's message above.")
     stamp.touch()

@@ -84,10 +84,11 @@ def submit(
         if earlier := _earlier(job):
             return earlier
     _check_room(job)
+    family: list[Job] = [job, *children]
     try:
         _store_uploads(job, files)
         with transaction() as session:
-            for new in (job, *children):
+            for new in family:
                 new.request_id = request_id.get()
             session.add(job)
             session.flush()
@@ -105,7 +106,7 @@ def submit(
         if idempotency_key and (earlier := _earlier(job)):
             return earlier
         raise Problem(409, "conflict", "What this request builds on was just changed.") from error
-    for queue in {new.queue for new in (job, *children) if new.queue}:
+    for queue in {new.queue for new in family if new.queue}:
         wake_worker(queue)
     return get(type(job), job.id)
 
@@ -147,7 +148,7 @@ def _digest_request(key: str, request: BaseModel | str, files: Mapping[str, Uplo
     # Keyed with something that is not stored, because a request may name a person.
     mac = hmac.new(key.encode(), text.encode(), "sha256")
     for part, upload in files.items():
-        content = hashlib.file_digest(upload.file, "sha256")  # type: ignore[arg-type]
+        content = hashlib.file_digest(upload.file, "sha256")  # type: ignore[call-overload]
         mac.update(part.encode() + content.digest())
         upload.file.seek(0)
     return mac.hexdigest()

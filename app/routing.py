@@ -29,10 +29,11 @@ class LimitedRoute(APIRoute):
 
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         super().__init__(path, endpoint, **options)
-        if self.max_body_size is None and self.methods & {"POST", "PUT", "PATCH"}:
+        if self.max_body_size is None and {"POST", "PUT", "PATCH"} & set(self.methods or ()):
             upload = any(isinstance(p.field_info, params.File) for p in self.dependant.body_params)
             limit = settings().max_upload_size if upload else settings().max_body_size
-            super().__init__(path, endpoint, **options | {"max_body_size": int(limit)})
+            options["max_body_size"] = int(limit)
+            super().__init__(path, endpoint, **options)
 
     async def handle(self, scope: asgi.Scope, receive: asgi.Receive, send: asgi.Send) -> None:
         # FastAPI enforces the limit too, but answers a declared length in plain text.
@@ -55,8 +56,7 @@ def api_router(prefix: str, needed: Scope, tag: str) -> APIRouter:
             super().__init__(path, endpoint, **options | {"openapi_extra": extra})
 
         async def handle(self, scope: asgi.Scope, receive: asgi.Receive, send: asgi.Send) -> None:
-            if scope["method"] in self.methods or scope["method"] == "HEAD":
-                scope["caller"].require(self.needed)
+            scope["caller"].require(self.needed)
             await super().handle(scope, receive, send)
 
     return APIRouter(prefix=prefix, tags=[tag], route_class=GuardedRoute)

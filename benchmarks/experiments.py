@@ -14,7 +14,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.plain import plain_step_seconds
-
 from fairrec.client import Client
 from fairrec.data.options import DatasetOptions
 from fairrec.data.profile import describe

@@ -76,10 +76,9 @@ def report(runs: pd.DataFrame, comparisons: int) -> None:
     show("Its mean over the ratios", by_ratio.groupby(["refuse", "method"]).mean())
     shares = runs.groupby("method")[["covered", "passed", "wrong_pass", "over_budget"]].mean()
     show("Shares of all runs", shares.assign(runs=runs.groupby("method").size()))
-    print(
-        f"\nposterior adds {papers.get_group((0, 'posterior', 0.3))['method_seconds'].median():.2f}"
-        f" s to a base model's {papers.get_group((0, 'posterior', 0.1))['base_seconds'].median():.2f} s"
-    )
+    first = papers.get_group((0, "posterior", RATIOS[0]))  # later ones find the base model cached
+    method, base = first[["method_seconds", "base_seconds"]].median()
+    print(f"\nposterior adds {method:.2f} s to a base model's {base:.2f} s")
 
 
 def main() -> None:

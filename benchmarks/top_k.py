@@ -16,9 +16,8 @@ from implicit.cpu.als import AlternatingLeastSquares
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
+from benchmarks.data import lastfm, movielens_1m
 from fairrec.data.dataset import Dataset
-from fairrec.data.options import DatasetOptions, FileOptions
-from fairrec.data.reading import read_dataset
 from fairrec.data.sample import sample_dataset
 from fairrec.top_k import Seen
 from fairrec.weights import Weights
@@ -58,12 +57,9 @@ def best_time(work: partial[object], blas_threads: int) -> float:
 def main() -> None:
     if len(sys.argv) > 1:
         folder = Path(sys.argv[1])
-        compare("MovieLens 1M", read_dataset(folder / "ml-1m/ratings.dat")[0])
-        names = DatasetOptions(
-            interactions=FileOptions(rename={"user": "user_id", "artist": "item_id"})
-        )
-        compare("Last.fm", read_dataset(folder / "lastfm/lastfm.csv.gz", options=names)[0])
-    compare("Generated", sample_dataset(users=5000, items=60_000, rows_per_user=200))
+        compare("MovieLens 1M", movielens_1m(folder))
+        compare("Last.fm", lastfm(folder))
+    compare("A generated long tail", sample_dataset(users=5000, items=60_000, rows_per_user=200))
 
 
 if __name__ == "__main__":

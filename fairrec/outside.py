@@ -68,7 +68,7 @@ def audit_outside(
             lists = _lists(rows, table["rank"].to_numpy() if by_rank else -scores, spec.k)
             _require_known_items(lists, data.items, dataset)
             categories = exposure_categories(dataset, spec, lists)
-            found = categories and audit_exposure(lists, categories, knowledge, truth)
+            found = audit_exposure(lists, categories, knowledge, truth) if categories else None
             add_list_verdict(evaluation, found, spec)
     return AuditResult(
         data=data,

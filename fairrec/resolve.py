@@ -159,10 +159,10 @@ def _check_attributes(spec: AuditSpec, profile: Profile) -> None:
         if not binned and unfiltered and len(attribute.groups) < attribute.distinct:
             raise FairrecError(
                 "group_too_small",
-                f"{column!r} has a group of fewer than {MIN_GROUP_USERS} users, besides "
-                f"{_listed([*attribute.groups])}: too few to measure without exposing them. Merge "
-                "groups (`bins` does it for numbers), or list the value under `missing_values` "
-                "when uploading.",
+                f"{column!r} has a group with fewer than {MIN_GROUP_USERS} disclosed users, "
+                f"besides {_listed([*attribute.groups])}: too few to measure without exposing "
+                "them. Merge groups (`bins` does it for numbers), or list the value under "
+                "`missing_values` when uploading.",
             )
 
 

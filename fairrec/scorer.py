@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import expit
 
 from fairrec import top_k
+from fairrec.threads import for_each
 from fairrec.tiles import Tiles, norms
 from fairrec.types import Floats, Ints, Mask
 
@@ -66,9 +67,8 @@ class Scorer:
         else:
             tiles = Tiles(self.factors, self.bias, self._by_promise[allowed[self._by_promise]])
         items, scores = np.empty((len(users), k), np.int32), np.empty((len(users), k))
-        start, size = 0, _BLOCK_USERS
-        while start < len(users):
-            rows = slice(start, start + size)
+
+        def fill(rows: Ints) -> None:
             block = users[rows]
             factors, seen_row, seen_item = user_factors[block], block[:0], block[:0]
             if seen is not None:
@@ -76,18 +76,21 @@ class Scorer:
                 seen_row = np.arange(len(block)).repeat(counts)
             pairs = tiles.shortlist(factors, k, self._slack(factors), seen_row, seen_item)
             if pairs is None:
-                size //= 2
-                continue
+                for half in np.array_split(rows, 2):
+                    fill(half)
+                return
             exact = self.pairs(factors, user_bias[block], *pairs)
             items[rows], scores[rows] = top_k.best_of_block(*pairs, exact, len(block), k)
-            start += size
+
+        for_each(fill, np.array_split(np.arange(len(users)), len(users) // _BLOCK_USERS + 1))
         return items, scores
 
     @cached_property
     def _by_promise(self) -> Ints:
         """The items by what they could score for a user whose factors are of middling length."""
         lengths = norms(self.factors)
-        return (-(lengths * lengths.mean() + self.bias)).argsort()
+        promise: Floats = lengths * lengths.mean() + self.bias
+        return (-promise).argsort()
 
     @cached_property
     def _tiles(self) -> Tiles:

@@ -72,7 +72,7 @@ class DrfoSpec(Settings):
     strength: Strength = 10.0
     """Lambda of equation 11."""
     learning_rate: LearningRate = 1e-3
-    adversary_rate: LearningRate = 1e-3
+    adversary_rate: LearningRate = 0.01
     """Step size of the distributions Q."""
     max_steps: Steps = 500
 

@@ -16,6 +16,12 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_collection_modifyitems(config, items):
+    """On the second stack, leave out the tests for which it makes no difference."""
+    if config.getoption("stack") != "embedded":
+        items[:] = [item for item in items if "stack_kind" in item.fixturenames]
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_environment(tmp_path_factory):
     """No test may reach a service or a home folder that the developer has configured."""
@@ -27,8 +33,13 @@ def own_environment(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def stack(request, tmp_path_factory):
-    with new_stack(request.config.getoption("stack"), tmp_path_factory.mktemp("home")) as stack:
+def stack_kind(request):
+    return request.config.getoption("stack")
+
+
+@pytest.fixture(scope="session")
+def stack(stack_kind, tmp_path_factory):
+    with new_stack(stack_kind, tmp_path_factory.mktemp("home")) as stack:
         yield stack
 
 
@@ -60,3 +71,16 @@ def dataset(api, sample_files):
 @pytest.fixture(scope="session")
 def run(api, dataset):
     return api.train(dataset, "posterior", attribute="gender", assume_consent=True)
+
+
+@pytest.fixture(scope="session")
+def small_files(tmp_path_factory):
+    """A sample that trains in a fraction of a second."""
+    from fairrec.data.sample import write_sample
+
+    return write_sample(tmp_path_factory.mktemp("small"), users=200, items=60, rows_per_user=25)
+
+
+@pytest.fixture(scope="session")
+def small_dataset(api, small_files):
+    return api.upload(small_files)

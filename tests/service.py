@@ -1,17 +1,22 @@
 """A running service for tests, on either stack, and a client with a few shortcuts."""
 
+import json
 import os
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
+import psutil
 from sqlalchemy import create_engine, text
 
 from app.launch import running_service
 from app.processes import spawn, stop
-from tests.servers import Postgres, Redis
+from tests.servers import Postgres, Redis, eventually
 
 TEST_ENV = {"FAIRREC_DEBUG": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+FAIR = {"attribute": "gender", "assume_consent": True}
+QUICK = {"model": {"factors": 4, "regularisation": 3, "max_steps": 10}}
 
 
 class Api(httpx.Client):
@@ -56,6 +61,9 @@ class Api(httpx.Client):
     def train(self, dataset, method="mf", **spec):
         return self.finish(self.post_run(dataset, method, **spec))
 
+    def read(self, job):
+        return self.get(path_of(job)).json()
+
     def with_scope(self, scope):
         """A client with a new key of this scope."""
         key = self.post("/v1/keys", json={"name": f"test {scope}", "scope": scope}).json()["key"]
@@ -64,6 +72,43 @@ class Api(httpx.Client):
 
 def path_of(job):
     return f"/v1/{job['id'].split('_')[0]}s/{job['id']}"
+
+
+def trainer_of(worker_pid, handler="runs"):
+    """The live trainer process of a worker with one training slot."""
+
+    def find():
+        for child in psutil.Process(worker_pid).children():
+            with suppress(psutil.Error):
+                if child.cmdline()[-1:] == [handler]:
+                    return child
+        return None
+
+    return eventually(find)
+
+
+def start_long_run(api, dataset, steps=10_000):
+    """A run that is under way, and idles on for this many steps of some milliseconds."""
+    drfo = {"learning_rate": 1e-9, "max_steps": steps}
+    run = api.post_run(dataset, "drfo", **FAIR, **QUICK, accuracy_budget=0.5, drfo=drfo).json()
+    eventually(lambda: api.read(run)["stage"] == "method", pause=0.02)
+    return run
+
+
+def refusal(reply):
+    """The status and code of a reply that must be a problem document."""
+    assert reply.headers["content-type"] == "application/problem+json", reply.text
+    problem = reply.json()
+    assert problem["status"] == reply.status_code
+    assert problem["detail"]
+    return reply.status_code, problem["code"]
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 class Stack:
@@ -105,6 +150,11 @@ class Stack:
                 return result.all() if result.returns_rows else None
         finally:
             engine.dispose()
+
+    def log(self):
+        """The entries of all its processes. A line that is not JSON is an error."""
+        lines = [line for file in self.home.glob("*.log") for line in file.read_text().splitlines()]
+        return [json.loads(line) for line in lines]
 
     def files(self):
         return sorted(path for path in (self.home / "files").rglob("*") if path.is_file())

@@ -8,9 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 import pytest
 
+from app.serving.lease import outlast_leases
 from fairrec.data.sample import write_sample
 from tests.servers import eventually
-from tests.service import Api
+from tests.service import Api, new_stack
 
 NUMBERS = itertools.count()
 
@@ -208,3 +209,20 @@ def test_requests_that_cannot_work_are_refused_by_name(api, runs):
     assert api.put("/v1/aliases/fine/unavailable", json={"item_ids": []}).status_code == 404
     export = api.post("/v1/exports", json={"model": runs[0], "categories": ["any"]})
     assert (export.status_code, export.json()["code"]) == (422, "no_categories")
+
+
+def test_scoring_goes_on_without_redis_and_without_the_database(tmp_path, sample_files):
+    with (
+        new_stack("servers", tmp_path) as stack,
+        stack.running() as service,
+        Api(service.url, service.key) as api,
+    ):
+        run_id = api.train(api.upload(sample_files), model={"max_steps": 5})["id"]
+        stack.redis.stop()
+        promote(api, "production", run_id)
+        answer = ask(api, "production").json()
+        assert len(answer["items"]) == 10
+        stack.postgres.stop()
+        outlast_leases()
+        assert ask(api, "production").json() == answer
+        assert ask(api, "never-loaded").json()["code"] == "database_unavailable"

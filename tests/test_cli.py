@@ -181,6 +181,11 @@ def test_a_key_works_within_its_scope_until_it_is_revoked(fairrec, service, monk
 def test_exit_codes_tell_a_failed_job_from_a_bad_request_and_a_missing_service(fairrec, run):
     Path("bad.csv").write_text("user_id,item_id,rating\na,b,4\na,c,five\n")
     assert "line 3" in fairrec("datasets", "create", "bad.csv", code=1).err
+    Path("bare.csv").write_text("a,F,25\nb,M,30\n")
+    assert (
+        "--user-columns"
+        in fairrec("datasets", "create", "bad.csv", "--users", "bare.csv", code=1).err
+    )
     assert "`--attribute`" in fairrec("train", "bad.csv", code=2).err
     assert "`sed`" in fairrec("train", "bad.csv", *FAIR, "--set", "sed=1", code=2).err
     assert "nowhere" in fairrec("runs", "report", run["id"], "-o", "nowhere/r.html", code=2).err

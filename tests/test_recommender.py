@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 import safetensors.numpy
 from scipy.optimize import minimize
+from upath import UPath
 
 from fairrec.data.dataset import ALLOWED, REFUSED, Dataset
 from fairrec.downloads import write_tables
@@ -171,6 +172,17 @@ assert "torch" not in sys.modules
     assert [file.name for file in tmp_path.iterdir()] == ["model"]
 
 
+@pytest.mark.parametrize("protocol", ["", "file://", "memory://"])
+def test_a_model_is_replaced_on_any_store(model, tmp_path, protocol):
+    file = UPath(f"{protocol}{tmp_path}/model")
+    model.save(file)
+    if protocol != "memory://":
+        (tmp_path / ".model.killed.partial").write_text("u01")
+    model.without_users(["u01"]).save(file)
+    assert "u01" not in Recommender.load(file).users.ids
+    assert [each.name for each in file.parent.iterdir()] == ["model"]
+
+
 def test_other_files_are_refused_by_name(model, tmp_path):
     file = tmp_path / "model"
     model.save(file)
@@ -236,6 +248,24 @@ def test_a_filtered_out_user_keeps_seen_items_and_refusal():
     uncorrected = replace(model, weights=replace(weights, corrects_new_users=False))
     assert model.recommend([USERS[3]], **asked) == uncorrected.recommend([USERS[3]], **asked)
     assert USERS[3] not in model.without_users([USERS[3]]).users.ids
+
+
+def test_a_refusal_holds_for_a_user_who_has_no_row_yet(model):
+    idle = pa.table({"user_id": ["no", "yes", "silent"], "allow_inference": [False, True, None]})
+    corrected = replace(model.weights, corrects_new_users=True)
+    built = Recommender.build(corrected, replace(DATASET, idle_users=idle))
+    history = {user_id: ["i05"] for user_id in idle["user_id"].to_pylist()}
+    answers = zip(
+        *(each.recommend(history, history=history) for each in (built, model)), strict=True
+    )
+    assert [ours == uncorrected for ours, uncorrected in answers] == [True, False, False]
+
+
+def test_padded_ids_are_found_and_echoed_as_given(model):
+    [clean] = model.recommend(["u01"], candidates=["i01", "i02"], exclude_seen=False)
+    [padded] = model.recommend(["u01  "], candidates=[" i01", "i02\r"], exclude_seen=False)
+    assert padded == clean | {"user_id": "u01  "}
+    assert model.score([(" u01", "i01 ")])[0]["fallback"] is None
 
 
 def test_an_export_holds_the_served_lists_and_its_csv_runs_no_formula(model, monkeypatch):

@@ -4,7 +4,7 @@ from html.parser import HTMLParser
 import pytest
 
 from fairrec.report import render_report, wording
-from fairrec.results import AuditResult, RunResult
+from fairrec.results import AuditResult, RunResult, StratumFigures
 from fairrec.spec import AuditSpec, RunSpec
 
 MARKUP = '<img src=x onerror="alert(1)">'
@@ -124,6 +124,13 @@ def test_withheld_figures_say_so(html):
     assert "rare withheld" in text
     assert "do not allow inference 3 withheld withheld" in text
     assert "None" not in text
+
+
+def test_the_gap_of_users_who_refused_is_not_shown_as_zero():
+    spec, result = findings()
+    nothing_known = StratumFigures(users=50, gap=around(0, 0.08), deviation={})
+    result.test.strata["not_inferred"] = nothing_known
+    assert "unknown up to 0.0800" in Page(render_report(spec, result)).text
 
 
 def test_the_page_needs_nothing_else(html):

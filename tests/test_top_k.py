@@ -1,12 +1,14 @@
 """Lists and pair scores against a dense float64 matrix, fully sorted."""
 
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from fairrec.top_k import NO_ITEM, Seen
 from fairrec.weights import Weights
@@ -127,8 +129,18 @@ def test_memory_stays_far_below_users_by_items(n_users, all_tie):
             weights, user_factors=0 * weights.user_factors, item_bias=0 * weights.item_bias
         )
     tracemalloc.start()
-    items, _ = weights.top_k(np.arange(n_users), 10)
+    with threadpool_limits(1, "blas"):
+        items, _ = weights.top_k(np.arange(n_users), 10)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < (150e6 if all_tie else 20e6)
     assert (items == np.arange(10)).all() == all_tie
+
+
+def test_concurrent_callers_agree_and_leave_the_blas_threads_as_they_were():
+    weights, users = random_weights(3000, 2000), np.arange(3000)
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(3) as callers:
+        before = threadpool_info()
+        lists = list(callers.map(lambda _: weights.top_k(users, 5)[0], range(6)))
+        assert threadpool_info() == before
+    assert (np.array(lists) == np.argsort(-dense_scores(weights))[:, :5]).all()

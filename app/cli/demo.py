@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from app.cli.session import Connected
-from app.cli.terminal import command_hint, err, print_json, print_table, say, status, text
+from app.cli.terminal import err, print_json, print_table, say, status, suggest, text
 
 if TYPE_CHECKING:
     from fairrec.client.models import Run
@@ -64,8 +64,12 @@ def demo(session: Connected) -> None:
     print_recommendations(lists)
     say()
     say("Next", "bold")
-    command_hint("fairrec serve", "these runs and their reports, in a browser")
-    command_hint("fairrec train --help", "the same on your own files")
+    suggest(
+        {
+            "serve": "these runs and their reports, in a browser",
+            "train --help": "the same on your own files",
+        }
+    )
 
 
 def _print_methods(runs: list["Run"]) -> None:

@@ -12,6 +12,8 @@ _FIELD = re.compile(
     r"`(accuracy_budget|assume_consent|attribute|bins|criterion|method|objective|positive_above"
     r"|reason|tolerance)(?::( \w+))?`"
 )
+_READING_OPTION = re.compile(r"^`(interactions|users|items|scores)`.* option `(\w+)`", re.MULTILINE)
+_EXAMPLE_VALUES = {"columns": "='[\"user_id\", ...]'", "rename": ".OLD_NAME=NEW_NAME"}
 _HINTS = {
     "consent_required": "Add --assume-consent or --no-assume-consent.",
     "unauthorized": "The command line takes its key from FAIRREC_KEY.",
@@ -43,6 +45,8 @@ def report_failure(error: Exception) -> ExitCode:
         note(f"Error: {line}", "red")
     if isinstance(error, FairrecError) and error.code in _HINTS:
         note(_HINTS[error.code])
+    for part, option in dict.fromkeys(_READING_OPTION.findall(detail)):
+        note(f"On the command line: {_reading_option(part, option)}")
     match error:
         case JobFailed():
             return ExitCode.FAILED
@@ -53,3 +57,10 @@ def report_failure(error: Exception) -> ExitCode:
         case ApiError() if error.status >= 500 or error.status == 429:
             return ExitCode.UNREACHABLE
     return ExitCode.REFUSED
+
+
+def _reading_option(part: str, option: str) -> str:
+    if (part, option) == ("users", "columns"):
+        return "--user-columns user_id,gender,..."
+    name = option if part == "scores" or option == "attributes" else f"{part}.{option}"
+    return f"--read {name}{_EXAMPLE_VALUES.get(option, '=VALUE')}"

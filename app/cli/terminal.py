@@ -4,10 +4,15 @@ Ids, titles and group names are other people's text, so everything printed passe
 """
 
 import json
+import os
 import re
+import shlex
+import shutil
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
+from pathlib import Path
 
 from pydantic_core import to_jsonable_python
 from rich import box, progress
@@ -64,11 +69,15 @@ def say(message: object = "", style: str = "") -> None:
     out.print(text(message, style), soft_wrap=not out.is_terminal)
 
 
-def command_hint(command: str, purpose: str) -> None:
-    """A line that can be copied, and is never broken."""
-    out.print(
-        Text.assemble("  ", text(command, "cyan"), text(f"  # {purpose}", "dim")), soft_wrap=True
-    )
+def suggest(commands: dict[str, str]) -> None:
+    """Lines to copy: each command's arguments, and what it is for."""
+    # Through run.py the program is in a virtual environment that is not on the PATH.
+    on_path = shutil.which("fairrec") or Path(sys.argv[0]).stem != "fairrec"
+    program = "fairrec" if on_path else shlex.quote(os.path.relpath(sys.argv[0]))
+    width = max(map(len, commands))
+    for arguments, purpose in commands.items():
+        command = text(f"  {program} {arguments:{width}}", "cyan")
+        out.print(command + text(f"  # {purpose}", "dim"), soft_wrap=True)
 
 
 def note(message: object, style: str = "") -> None:
@@ -78,34 +87,29 @@ def note(message: object, style: str = "") -> None:
 def print_table(
     columns: Sequence[str], rows: Iterable[Sequence[object]], *, title: str | None = None
 ) -> None:
-    """Columns of numbers align right. The first column, usually an id, is never broken."""
+    """Columns of numbers align right."""
     rows = list(rows)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, column in enumerate(columns):
         numeric = any(type(row[index]) in (int, float) for row in rows)
-        table.add_column(
-            text(column),
-            justify="right" if numeric else "left",
-            overflow="fold",
-            no_wrap=index == 0 and column in ("Id", "Method"),
-        )
+        table.add_column(text(column), justify="right" if numeric else "left")
     for row in rows:
         table.add_row(*map(text, row))
     if title:
         say()
         say(title, "bold")
-    _print_wide(table)
+    _print_unbroken(table)
 
 
 def print_fields(fields: dict[str, object]) -> None:
     """Names and values, less the values that are None."""
     grid = Table.grid(padding=(0, 2))
-    grid.add_column(style="dim", no_wrap=True)
-    grid.add_column(overflow="fold")
+    grid.add_column(style="dim")
+    grid.add_column()
     for name, value in fields.items():
         if value is not None:
             grid.add_row(text(name), text(value))
-    _print_wide(grid)
+    _print_unbroken(grid)
 
 
 def print_json(value: object) -> None:
@@ -136,9 +140,9 @@ def counter(description: str, unit: str) -> Iterator[Callable[[int, int], None]]
         )
 
 
-def _print_wide(table: Table) -> None:
-    """In a pipe, where there is no width to keep to, a row stays one line."""
-    if out.is_terminal:
-        out.print(table)
-    else:
-        Console(width=10_000).print(table)
+def _print_unbroken(table: Table) -> None:
+    """A row stays one line, whatever the terminal's width, so that ids can be copied and found."""
+    for segments in out.render_lines(table, out.options.update(width=100_000), pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        out.print(line, soft_wrap=True)

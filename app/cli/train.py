@@ -10,7 +10,7 @@ from app.cli.datasets import Interactions
 from app.cli.jobs import exit_unless_passed
 from app.cli.options import AuditSettings, Files, Label, RequirePass, TrainingSettings
 from app.cli.session import Connected, Session
-from app.cli.terminal import command_hint, err, print_json, say
+from app.cli.terminal import err, print_json, say, suggest
 from fairrec.errors import FairrecError
 
 if TYPE_CHECKING:
@@ -68,8 +68,12 @@ def train(
         print_findings(run.spec, run.result)
         say()
         say(f"The report is in {file}. Next:", "bold")
-        command_hint(f"fairrec recommend {run.id} USER_ID", "a user's list")
-        command_hint(f"fairrec aliases promote production {run.id}", "serve it")
+        suggest(
+            {
+                f"recommend {run.id} USER_ID": "a user's list",
+                f"aliases promote live {run.id}": "serve it",
+            }
+        )
     if require_pass:
         exit_unless_passed(run)
 

@@ -1,7 +1,7 @@
 """The service's answers, laid out for people."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 
 from rich.text import Text
 
@@ -34,18 +34,16 @@ def print_jobs(jobs: Sequence[Job]) -> None:
     if not jobs:
         say("None yet.")
         return
-    rows = [{"Id": job.id, "State": _state(job), **_summary(job)} for job in jobs]
-    print_table(
-        [*rows[0], "Created"],
-        ([*row.values(), moment(job.created_at)] for row, job in zip(rows, jobs, strict=True)),
-    )
+    rows = [{"Id": job.id, "State": _state(job), **_summary(job), "Age": _age(job)} for job in jobs]
+    columns = [name for name in rows[0] if any(row[name] is not None for row in rows)]
+    print_table(columns, ([row[name] for name in columns] for row in rows))
 
 
 def print_job(job: Job) -> None:
     print_fields(
         {"Id": job.id, "State": _state(job), **_summary(job)}
-        | {"Dataset": getattr(job, "dataset_id", None), "Waiting for": job.waiting_for}
-        | {"Error": job.error and job.error.detail}
+        | {"Dataset": getattr(job, "dataset_id", None), "Created": moment(job.created_at)}
+        | {"Waiting for": job.waiting_for, "Error": job.error and job.error.detail}
     )
     match job:
         case Dataset():
@@ -117,6 +115,13 @@ def print_recommendations(lists: Sequence[Recommendations]) -> None:
 
 def _state(job: Job) -> Text:
     return status(job.state) + (f" {job.progress:.0%}" if job.state == "running" else "")
+
+
+def _age(job: Job) -> str:
+    seconds = max((datetime.now(UTC) - job.created_at).total_seconds(), 0)
+    units = (("d", 86_400), ("h", 3600), ("m", 60))
+    unit, size = next(((unit, size) for unit, size in units if seconds >= size), ("s", 1))
+    return f"{seconds // size:.0f}{unit}"
 
 
 def _summary(job: Job) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""The console's only way to the service: the API itself, called in process with the session's key."""
+"""The console's only way to the service: the API, called in process with the session's key."""
 
 from typing import Annotated, Any, TypeAlias
 

@@ -48,10 +48,10 @@ async def audit_form(request: Request, api: CurrentApi, dataset_id: IdFilter = N
 async def start_audit(request: Request, api: CurrentApi, dataset_id: IdFilter = None) -> Response:
     request.scope["caller"].require("train")  # before the file is read
     async with request.form(max_files=1) as form:
-        spec = json.dumps(forms.settings_of(form) | {"dataset_id": dataset_id})
         scores = form.get("scores")
         files = {"scores": (scores.filename, scores.file)} if isinstance(scores, UploadFile) else {}
         try:
+            spec = json.dumps(forms.settings_of(form) | {"dataset_id": dataset_id})
             audit = await api.call("POST", "/audits", data={"spec": spec}, files=files)
         except Problem as problem:
             return await _form(request, api, dataset_id, form, problem)

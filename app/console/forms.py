@@ -8,7 +8,8 @@ from app.console.api import Api, Json
 from app.problems import Problem
 from fairrec.spec import MAX_GROUPS
 
-_NOT_SETTINGS = ("attribute", "bins.", "scores")
+_SECTIONS = ("split", "simulate", "model")
+_READ_APART = ("attribute", "bins.")
 
 
 def settings_of(form: FormData) -> Json:
@@ -17,22 +18,24 @@ def settings_of(form: FormData) -> Json:
     settings: Json = {}
     for name, text in fields.items():
         section, _, inner = name.partition(".")
-        if section in ("split", "simulate", "model"):
+        if section in _SECTIONS:
             settings.setdefault(section, {})[inner] = text
-        elif not name.startswith(_NOT_SETTINGS):
+        elif not name.startswith(_READ_APART):
             settings[name] = text
     columns = [fields[name] for name in ("attribute", "attribute_2") if name in fields]
     if columns:
         settings["attribute"] = columns if len(columns) > 1 else columns[0]
-    # A comma needs a space after it to part two numbers: "2,5" may be one, and the API says so.
-    bins = {
-        c: re.split(r"[,;]?\s+|;", text.strip())
-        for c in columns
-        if (text := fields.get(f"bins.{c}"))
-    }
+    bins = {name: _cuts(fields[f"bins.{name}"]) for name in columns if f"bins.{name}" in fields}
     if bins:
         settings["bins"] = bins
     return settings
+
+
+def _cuts(text: str) -> list[str]:
+    if re.search(r"\d,\d", text):
+        detail = f"The bins `{text}` can be read in two ways. Write `30 50`, and decimals as `2.5`."
+        raise Problem(422, "invalid_request", detail)
+    return re.findall(r"[^\s,;]+", text)
 
 
 def run_settings_of(form: FormData) -> Json:

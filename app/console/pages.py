@@ -12,6 +12,7 @@ from jinja2 import ChoiceLoader, PackageLoader
 from starlette.concurrency import run_in_threadpool
 
 from app.problems import Problem, as_problem
+from app.store.jobs import UNFINISHED
 from fairrec.report.page import BASE_STYLE, new_environment
 
 ROOT = "/console"
@@ -37,7 +38,7 @@ _templates.filters |= {
     "short": lambda id: id[-6:],  # ids begin with the time, so their ends differ most
     "link": lambda id: f"{ROOT}{path_of(id)}",
 }
-_templates.tests["unfinished"] = lambda job: job["state"] in ("queued", "running")
+_templates.tests["unfinished"] = lambda job: _templates.getattr(job, "state") in UNFINISHED
 
 
 def path_of(job_id: str) -> str:

@@ -16,6 +16,7 @@ from app.serving.requests import Ids
 from app.serving.targets import ALIAS_PATTERN, find_alias, is_id, look_up_run
 from app.store.aliases import Action, Alias, AliasMove
 from app.store.database import new_id, now, transaction
+from fairrec.recommender.labels import as_text
 from fairrec.results import Verdict
 from fairrec.spec import Name, Settings
 
@@ -125,7 +126,7 @@ def set_unavailable(
     caller: CurrentCaller,
 ) -> Unavailable:
     """Replace the set of items that this alias never lists. It outlasts moves and rollbacks."""
-    item_ids = sorted(set(map(str, request.item_ids)))
+    item_ids = sorted(set(as_text(request.item_ids)))
     with moves.changing() as session:
         alias = moves.locked(session, name)
         alias.unavailable, alias.unavailable_items = item_ids, len(item_ids)

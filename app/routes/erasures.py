@@ -140,5 +140,4 @@ def _remove_receipt(id: str, caller: Caller) -> None:
     jobs.remove(ErasureJob, id, caller)
 
 
-add_job_routes(router, ErasureJob, ErasureView, remove=_remove_receipt)
-router.routes[:] = [route for route in router.routes if route.name != "cancel_erasure"]
+add_job_routes(router, ErasureJob, ErasureView, remove=_remove_receipt, cancellable=False)

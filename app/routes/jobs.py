@@ -56,6 +56,7 @@ def add_job_routes(
     filters: Callable[..., Any] = _no_filters,
     present: Callable[[Any], Any] = lambda job: job,
     remove: Callable[[str, Caller], None] | None = None,
+    cancellable: bool = True,
 ) -> None:
     """`filters` is a dependency that gives SQL conditions; `present` makes a row into a view."""
     kind, plural = table.__mapper_args__["polymorphic_identity"], table.__tablename__
@@ -79,10 +80,12 @@ def add_job_routes(
     def get_job(job: Annotated[Job, Depends(ended)]) -> Any:
         return present(job)
 
-    @router.post("/{id}/cancel", name=f"cancel_{kind}", response_model=view)
     def cancel_job(id: str, caller: CurrentCaller) -> Any:
         """Stops the work. A job that has already ended stays as it is."""
         return present(jobs.cancel(table, id, caller))
+
+    if cancellable:
+        router.post("/{id}/cancel", name=f"cancel_{kind}", response_model=view)(cancel_job)
 
     @router.delete("/{id}", name=f"delete_{kind}", status_code=204)
     def delete_job(id: str, caller: CurrentCaller) -> None:

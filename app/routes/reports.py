@@ -4,6 +4,7 @@ from fastapi.responses import HTMLResponse
 
 from app import jobs
 from app.routing import api_router
+from app.store.audits import AuditJob
 from app.store.datasets import DatasetJob
 from app.store.runs import RunJob
 from fairrec.report import CONTENT_SECURITY_POLICY, render_report
@@ -23,7 +24,7 @@ _ERASED = (
 )
 
 
-def _page(job: RunJob, spec: AuditSpec, result: AuditResult) -> HTMLResponse:
+def _page(job: RunJob | AuditJob, spec: AuditSpec, result: AuditResult) -> HTMLResponse:
     dataset = jobs.get(DatasetJob, job.dataset_id)
     identity = {
         job.kind.capitalize(): _named(job.name, job.id),
@@ -45,3 +46,11 @@ def get_run_report(id: str) -> HTMLResponse:
     if not run.reproducible:
         result.notes.append(_ERASED)
     return _page(run, RunSpec.model_validate(run.spec), result)
+
+
+@router.get("/audits/{id}/report", response_class=HTMLResponse)
+def get_audit_report(id: str) -> HTMLResponse:
+    """The same page as a run's, without a base model to compare with."""
+    audit = jobs.succeeded(AuditJob, id)
+    spec, result = AuditSpec.model_validate(audit.spec), AuditResult.model_validate(audit.result)
+    return _page(audit, spec, result)

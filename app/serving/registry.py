@@ -16,6 +16,7 @@ from fairrec.types import Mask
 PATIENCE_SECONDS = 2
 """How long requests wait for a silent database before they go on with what is known."""
 SWEEP_SECONDS = 5
+FORGET_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Served:
 class _Lease:
     target: Target
     read_at: float
-    available: Mask | None = None
+    available: asyncio.Task[Mask | None] | None = None
 
 
 class Registry:
@@ -43,9 +44,12 @@ class Registry:
     async def get(self, name: str) -> Served:
         lease = await self._lease(name)
         target, model = lease.target, await self.models.get(lease.target)
-        if target.unavailable and lease.available is None:
-            lease.available = model.catalogue.allowed(exclude=target.unavailable)
-        return Served(target, model, lease.available)
+        if not target.unavailable:
+            return Served(target, model, None)
+        if lease.available is None:
+            masking = asyncio.to_thread(model.catalogue.allowed, exclude=target.unavailable)
+            lease.available = asyncio.create_task(masking)
+        return Served(target, model, await asyncio.shield(lease.available))
 
     async def _lease(self, name: str) -> _Lease:
         arrived, lease = monotonic(), self._leases.get(name)
@@ -89,7 +93,7 @@ class Registry:
             await asyncio.sleep(SWEEP_SECONDS)
             await self.models.drop_outdated()
             for name, lease in list(self._leases.items()):
-                if monotonic() - lease.read_at > 3600:
+                if monotonic() - lease.read_at > FORGET_SECONDS:
                     del self._leases[name]
 
 

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 from app.serving.registry import Served
 from app.serving.requests import BatchRequest, ListQuery, Pair
 from fairrec.recommender import PairScore, Recommendations
+from fairrec.recommender.labels import as_text, stored
 
 PART_ITEMS = 2000
 
@@ -42,24 +43,25 @@ def one_list(served: Served, query: ListQuery) -> bytes:
 
 
 def many_lists(served: Served, request: BatchRequest) -> bytes:
-    model, history = served.model, request.history or {}
+    model = served.model
+    history = {stored(user_id): items for user_id, items in (request.history or {}).items()}
     filters = request.candidates, request.exclude, request.categories
     allowed = model.catalogue.allowed(*filters, among=served.available)
 
     def parts() -> Iterator[list[Recommendations]]:
         size = max(32, PART_ITEMS // request.k)
         for start in range(0, len(request.user_ids), size):
-            user_ids = [str(user_id) for user_id in request.user_ids[start : start + size]]
+            user_ids = request.user_ids[start : start + size]
             yield model.recommend(
                 user_ids,
                 request.k,
                 exclude_seen=request.exclude_seen,
-                history={user_id: history[user_id] for user_id in user_ids if user_id in history},
+                history={id_: history[id_] for id_ in history.keys() & as_text(user_ids)},
                 available=allowed,
             )
 
     head: dict[str, object] = {"model": served.target.run_id}
-    if unknown := set(map(str, request.candidates or ())).difference(model.catalogue.numbers):
+    if unknown := set(as_text(request.candidates or ())).difference(model.catalogue.numbers):
         head["unknown_candidates"] = sorted(unknown)
     return _joined(head, b"results", parts())
 
@@ -70,7 +72,7 @@ def pair_scores(served: Served, pairs: list[Pair]) -> bytes:
             part = pairs[start : start + PART_ITEMS]
             scores = served.model.score((pair["user_id"], pair["item_id"]) for pair in part)
             for score in scores:
-                if score["item_id"] in served.target.unavailable:
+                if stored(score["item_id"]) in served.target.unavailable:
                     score["unavailable"] = True
             yield scores
 

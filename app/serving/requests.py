@@ -11,15 +11,17 @@ from fairrec.spec import Settings
 
 MAX_K = 1000
 MAX_USERS = 1000
-MAX_PAIRS = 100_000
+MAX_PAIRS = 25_000
 MAX_ITEMS = 1_000_000
+MAX_TEXT = 2**20
+"""Checking a length also refuses broken Unicode, which no reply could quote."""
 
 
 def _id_schema(*_: Any) -> core_schema.CoreSchema:
-    # Strict, or 7.0 and true would pass as other ids. Checking a length also checks the Unicode.
+    # Strict, or 7.0 and true would pass as other ids.
     return core_schema.union_schema(
         [
-            core_schema.str_schema(strict=True, max_length=2**20),
+            core_schema.str_schema(strict=True, max_length=MAX_TEXT),
             core_schema.int_schema(strict=True),
         ],
         custom_error_type="id_type",
@@ -27,6 +29,7 @@ def _id_schema(*_: Any) -> core_schema.CoreSchema:
     )
 
 
+Text = Annotated[str, Field(max_length=MAX_TEXT)]
 Id = Annotated[str | int, GetPydanticSchema(_id_schema)]
 Ids = Annotated[list[Id], Field(max_length=MAX_ITEMS, fail_fast=True)]
 
@@ -47,7 +50,7 @@ class ListFilters(ListSettings):
     """Rank only these items."""
     exclude: Ids | None = None
     """Never list these items."""
-    categories: Annotated[list[str], Field(max_length=10_000, fail_fast=True)] | None = None
+    categories: Annotated[list[Text], Field(max_length=10_000, fail_fast=True)] | None = None
     """List only items in any of these."""
 
 

@@ -118,5 +118,5 @@ class Estimator:
         return np.bincount(group, weight * statistic[counted], n_groups) / totals
 
 
-def _number(value: float) -> float | None:
+def _number(value: float | np.floating) -> float | None:
     return None if np.isnan(value) else float(value)

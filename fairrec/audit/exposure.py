@@ -60,7 +60,7 @@ def exposure_categories(
         return Categories(names.take(kept).to_pylist(), members[:, kept])
     if spec.criterion != "exposure" or not listings.any():
         return None
-    kept = _largest(listings, min(items, np.count_nonzero(listings)))
+    kept = _largest(listings, min(items, int(np.count_nonzero(listings))))
     ones = np.ones(len(kept)), (kept, np.arange(len(kept)))
     return Categories(
         dataset.item_ids.take(kept).to_pylist(), csr_array(ones, (dataset.n_items, len(kept)))

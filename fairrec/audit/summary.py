@@ -42,6 +42,6 @@ def group_notes(knowledge: Knowledge) -> list[str]:
     if knowledge.reconstruction.quality:
         return []
     return [
-        f"No classifier of groups was trained: that takes {MIN_GROUP_USERS} users in every group who "
-        "both disclosed and permit inference."
+        f"No classifier of groups was trained: that takes {MIN_GROUP_USERS} users in every group "
+        "who both disclosed and permit inference."
     ]

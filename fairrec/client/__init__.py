@@ -23,7 +23,7 @@ __all__ = ["ApiError", "Client", "JobFailed", "Unreachable"]
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 USERS_PER_REQUEST = 1000
-PAIRS_PER_REQUEST = 50_000
+PAIRS_PER_REQUEST = 10_000
 OUTAGE_SECONDS = 60
 """Jobs outlive a restart of the service, so `wait` does too."""
 

@@ -60,8 +60,8 @@ def _ridge(
     _, singular, components = randomized_svd(features, COMPONENTS, n_iter=2, random_state=seed)
     # The main components get as much prior variance as all items together, and each user 2.
     n_users = features.shape[0]
-    variance = max(1 - mean @ mean, 1e-6)
-    main_variance = max(singular @ singular / n_users - mean @ mean, 1e-3 * variance)
+    variance = max(1 - float(mean @ mean), 1e-6)
+    main_variance = max(float(singular @ singular / n_users - mean @ mean), 1e-3 * variance)
     labelled = features[np.flatnonzero(known)]
     # The last group's scores are minus the sum of the others'.
     shape = (len(target), FOLDS, target.shape[1] - 1)

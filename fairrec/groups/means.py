@@ -88,4 +88,5 @@ class _Terms:
 def _spread_form(effects: Floats) -> Floats:
     """Twice the sum of squares about the groups' average; `effects` is groups by any by basis."""
     centred = (effects - effects.mean(axis=0)).reshape(-1, effects.shape[2])
-    return 2 * centred.T @ centred
+    form: Floats = 2 * centred.T @ centred
+    return form

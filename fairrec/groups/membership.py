@@ -88,7 +88,7 @@ class Membership:
 
 def one_hot(group: Ints, n_groups: int) -> Floats:
     """Users by groups; the row of an undisclosed user is zero."""
-    return (group[:, None] == np.arange(n_groups)).astype(np.float64)
+    return np.asarray(group[:, None] == np.arange(n_groups), np.float64)
 
 
 def read_membership(dataset: Dataset, spec: AuditSpec) -> Membership:

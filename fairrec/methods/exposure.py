@@ -7,8 +7,7 @@ from fairrec.audit.lists import Panel, top_lists
 from fairrec.audit.verdict import verdict_of
 from fairrec.groups.reconstruction import Z95
 from fairrec.methods.exposure_path import ExposurePath, Point
-from fairrec.methods.posterior import NEAR_BEST
-from fairrec.methods.selection import risk
+from fairrec.methods.selection import NEAR_BEST, choose_weakest
 from fairrec.progress import OnStep, Step
 from fairrec.results import Candidate
 from fairrec.study import Study
@@ -85,11 +84,8 @@ def correct_exposure(
             else:
                 outside = point.strength
 
-    frontier.sort(key=lambda candidate: candidate.strength)
     passes = _passes(study, base, float((path.start.gaps + Z95 * judge.sds).max()))
-    enough = np.inf if passes else NEAR_BEST * min(map(risk, frontier))
-    chosen = next(candidate for candidate in frontier if risk(candidate) <= enough)
-    chosen.chosen = True
+    chosen = choose_weakest(frontier, base_passes=passes)
     return path.weights(betas[chosen.strength]) if chosen.strength else base, frontier
 
 

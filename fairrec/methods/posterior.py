@@ -25,7 +25,6 @@ from fairrec.weights import Weights
 
 WEAKEST, STRONGEST = 1e-2, 1e5
 GRID, BISECTIONS = 8, 7
-NEAR_BEST = 1.05
 MIN_STRATUM_USERS = 20
 """A smaller stratum gets no terms of its own: they would fit its users one by one."""
 
@@ -88,7 +87,8 @@ def _orthonormal(terms: Floats, share: Floats) -> Floats:
     terms = terms - share @ terms
     variances, directions = np.linalg.eigh(terms.T @ (terms * share[:, None]))
     kept = variances > 1e-9 * max(variances.max(), 1e-9)
-    return terms @ (directions[:, kept] / np.sqrt(variances[kept]))
+    basis: Floats = terms @ (directions[:, kept] / np.sqrt(variances[kept]))
+    return basis
 
 
 class _MeanCurve:

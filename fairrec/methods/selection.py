@@ -63,7 +63,7 @@ def risk(candidate: Candidate) -> float:
 
 
 def choose_weakest(tried: list[Candidate], *, base_passes: bool) -> Candidate:
-    """Sort by strength, and mark the weakest that is about as fair as any: the base if it passes."""
+    """Sort by strength, and mark the weakest that is about as fair as any, or a passing base."""
     tried.sort(key=lambda candidate: candidate.strength)
     enough = np.inf if base_passes else NEAR_BEST * min(map(risk, tried))
     chosen = next(candidate for candidate in tried if risk(candidate) <= enough)

@@ -18,7 +18,7 @@ COLOURS = ("#1f5fa8", "#c25a00", "#14795c", "#8a4fa3", "#b3304a", "#7a6a00", "#2
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "<", ">", "h", "p")
 DASHES = ("-", "--", "-.", ":", (0, (6, 1, 1, 1, 1, 1)))
 HATCHES = ("", "////", "....", "\\\\\\\\", "xxxx", "----", "||||", "oo", "++")
-WIDTH_INCHES = 6.0
+WIDTH_INCHES = 5.4
 MAX_LABEL = 48
 
 _STYLE = {
@@ -51,7 +51,7 @@ _matplotlib_lock = threading.Lock()
 
 
 @contextmanager
-def canvas(height_inches: float = 3.4) -> Iterator[Figure]:
+def canvas(height_inches: float = 3.1) -> Iterator[Figure]:
     """A figure in the house style. Matplotlib's settings are global, so threads take turns."""
     with _matplotlib_lock, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # The reader's fonts draw the text; matplotlib's only measure it.
@@ -75,13 +75,17 @@ def look(index: int) -> dict[str, Any]:
     return {"color": colour, "marker": MARKERS[position], "mfc": "white" if turn % 2 else colour}
 
 
+def percent_ticks(share: float, _position: float) -> str:
+    return f"{100 * share:g}%"
+
+
 def add_legend(figure: Figure, handles: Iterable[tuple[str, Any]]) -> None:
     """Put the legend under the plot, and make the figure taller by as much."""
     entries = [(label(name), handle) for name, handle in handles]
     if not entries:
         return
     names, artists = zip(*entries, strict=True)
-    columns = max(1, min(4, 72 // (max(map(len, names)) + 7)))
+    columns = max(1, min(4, 72 // (max(map(len, names)) + 8)))
     figure.legend(artists, names, loc="outside lower center", ncols=columns)
     figure.set_figheight(figure.get_figheight() + 0.21 * -(-len(names) // columns))
 

@@ -1,10 +1,11 @@
 """Plots of what one run, or a few, found."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from math import nan
 from typing import Any, Literal, TypeAlias
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from fairrec.plots.canvas import (
     COLOURS,
@@ -15,6 +16,7 @@ from fairrec.plots.canvas import (
     canvas,
     label,
     look,
+    percent_ticks,
     to_svg,
 )
 from fairrec.progress import Step
@@ -38,18 +40,13 @@ def curve(steps: Sequence[Step], metric: Metric | None = None) -> str:
         handles = {}
         for axes, name in zip(rows, panels, strict=True):
             for index, stage in enumerate(stages):
-                # A search starts counting steps again, so the order of arrival is the axis.
-                points = {
-                    position: step.metrics[name]
-                    for position, step in enumerate(steps, 1)
-                    if step.stage == stage and name in step.metrics
-                }
+                positions, values = _trace(steps, stage, name)
                 (handles["Base model" if stage == "base" else stage],) = axes.plot(
-                    list(points),
-                    list(points.values()),
+                    positions,
+                    values,
                     linestyle=DASHES[index % len(DASHES)],
                     markersize=3.5,
-                    markevery=max(1, len(points) // 15),
+                    markevery=max(1, len(values) // 15),
                     **look(index),
                 )
             axes.set_ylabel("Gap" if name == "gap" else name.upper())
@@ -58,6 +55,22 @@ def curve(steps: Sequence[Step], metric: Metric | None = None) -> str:
         figure.align_ylabels()
         add_legend(figure, handles.items())
         return to_svg(figure, "Training curve on validation rows")
+
+
+def _trace(steps: Sequence[Step], stage: str, metric: str) -> tuple[list[float], list[float]]:
+    """By order of arrival. Each try of a search counts its steps anew, and breaks the line."""
+    positions: list[float] = []
+    values: list[float] = []
+    previous = -1
+    for position, step in enumerate(steps, 1):
+        if step.stage == stage and metric in step.metrics:
+            if step.step < previous:
+                positions.append(nan)
+                values.append(nan)
+            positions.append(position)
+            values.append(step.metrics[metric])
+            previous = step.step
+    return positions, values
 
 
 def frontier(candidates: Sequence[Candidate], validation: Validation, tolerance: float) -> str:
@@ -74,7 +87,7 @@ def frontier(candidates: Sequence[Candidate], validation: Validation, tolerance:
             {"color": COLOURS[1], "marker": "*", "ms": 12},
         ),
     }
-    with canvas(3.0) as figure:
+    with canvas(2.6) as figure:
         axes = figure.subplots()
         handles = []
         for name, (members, style) in kinds.items():
@@ -84,7 +97,7 @@ def frontier(candidates: Sequence[Candidate], validation: Validation, tolerance:
                 handles.append((name, drawn))
         handles.append(("Accuracy limit", axes.axvline(validation.limit, c=INK, ls=":", lw=1)))
         handles.append(("Tolerance", axes.axhline(tolerance, c=INK, ls="--", lw=1)))
-        _trade_off_axes(axes, f"Validation {_AXIS[validation.metric]}", "Estimated gap")
+        _trade_off_axes(axes, "Validation", validation.metric, "Estimated gap")
         add_legend(figure, handles)
         return to_svg(figure, "Accuracy against the gap, for each model tried")
 
@@ -93,16 +106,16 @@ def comparison(
     runs: Mapping[str, tuple[float, Interval]], metric: Metric, tolerance: float | None = None
 ) -> str:
     """Each run's test accuracy against its gap, with the gap's 95% interval."""
-    with canvas(3.0) as figure:
+    with canvas(2.6) as figure:
         axes = figure.subplots()
         handles = []
         for index, (name, (accuracy, gap)) in enumerate(runs.items()):
             style = look(index)
             axes.plot([accuracy] * 2, [gap.low, gap.high], c=style["color"], lw=1, marker="_")
-            handles.append((name, *axes.plot(accuracy, gap.estimate, ls="none", ms=7, **style)))
+            handles.append((name, axes.plot(accuracy, gap.estimate, ls="none", ms=7, **style)[0]))
         if tolerance is not None:
             handles.append(("Tolerance", axes.axhline(tolerance, c=INK, ls="--", lw=1)))
-        _trade_off_axes(axes, f"Test {_AXIS[metric]}", "Gap, with 95% interval")
+        _trade_off_axes(axes, "Test", metric, "Gap, with 95% interval")
         add_legend(figure, handles)
         return to_svg(figure, "Accuracy against the gap, for each run")
 
@@ -113,22 +126,24 @@ def gaps(
     tolerance: float | None,
     *,
     title: str = "Gaps between groups, with 95% intervals",
+    range_only: Collection[str] = (),
     percent: bool = False,
 ) -> str:
-    """A row for each named gap. `before`, the base model's, may be empty."""
+    """A row for each named gap. `before`, the base model's, may be empty.
+
+    Rows named in `range_only` show their interval without an estimate.
+    """
     series = [("Base model", before, _BEFORE, -0.17)] if before else []
     series.append(("This model", after, look(0), 0.17 if before else 0))
-    with canvas(0.8 + len(after) * (0.34 if before else 0.26)) as figure:
+    with canvas(0.9 + len(after) * min(0.45, max(0.26, 2.4 / len(after)))) as figure:
         axes = figure.subplots()
         handles = []
         for name, intervals, style, offset in series:
-            shown = {
-                row + offset: intervals[key] for row, key in enumerate(after) if key in intervals
-            }
-            lows, highs = [g.low for g in shown.values()], [g.high for g in shown.values()]
-            axes.hlines(list(shown), lows, highs, color=style["color"])
-            estimates = [gap.estimate for gap in shown.values()]
-            (drawn,) = axes.plot(estimates, list(shown), ls="none", clip_on=False, **style)
+            rows = {key: row + offset for row, key in enumerate(after) if key in intervals}
+            for key, y in rows.items():
+                axes.hlines(y, intervals[key].low, intervals[key].high, color=style["color"])
+            estimates = [nan if key in range_only else intervals[key].estimate for key in rows]
+            (drawn,) = axes.plot(estimates, [*rows.values()], ls="none", clip_on=False, **style)
             handles.append((name, drawn))
         if tolerance is not None:
             handles.append(("Tolerance", axes.axvline(tolerance, c=INK, ls="--", lw=1)))
@@ -138,7 +153,7 @@ def gaps(
         axes.locator_params(axis="x", nbins=6)
         axes.grid(axis="y", visible=False)
         if percent:
-            axes.xaxis.set_major_formatter(PercentFormatter(xmax=1, symbol=""))
+            axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}")
             axes.set_xlabel("Gap in percentage points, with 95% interval")
         add_legend(figure, handles)
         return to_svg(figure, title)
@@ -157,8 +172,10 @@ def exposure(after: Exposure, before: Exposure | None, tolerance: float | None) 
     return gaps({name: now[name] for name in names}, then, tolerance, title=title, percent=True)
 
 
-def _trade_off_axes(axes: Axes, x_label: str, y_label: str) -> None:
-    axes.set(xlabel=x_label, ylabel=y_label)
+def _trade_off_axes(axes: Axes, rows: str, metric: Metric, y_label: str) -> None:
+    axes.set(xlabel=f"{rows} {_AXIS[metric]}", ylabel=y_label)
+    if metric == "ndcg":  # a ranking model's gap is one of exposure, a share of the lists
+        axes.yaxis.set_major_formatter(percent_ticks)
     axes.margins(0.08)
     axes.set_ylim(bottom=0)
     axes.locator_params(axis="x", nbins=6)

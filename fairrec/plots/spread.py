@@ -7,9 +7,19 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
-from fairrec.plots.canvas import DASHES, HATCHES, INK, add_legend, canvas, label, look, to_svg
+from fairrec.plots.canvas import (
+    DASHES,
+    HATCHES,
+    INK,
+    add_legend,
+    canvas,
+    label,
+    look,
+    percent_ticks,
+    to_svg,
+)
 
 Spread: TypeAlias = tuple[float, float | None]
 """A mean and its standard deviation, if there is one."""
@@ -31,10 +41,13 @@ def lines(
         for index, (name, points) in enumerate(series.items()):
             xs = sorted(points)
             means, deviations = _split(points[x] for x in xs)
-            style = look(index) | {"linestyle": DASHES[index % len(DASHES)], "elinewidth": 0.8}
-            handles.append((name, axes.errorbar(xs, means, deviations, **style).lines[0]))
+            dashes = DASHES[index % len(DASHES)]
+            drawn = axes.errorbar(xs, means, deviations, ls=dashes, elinewidth=0.8, **look(index))
+            handles.append((name, drawn.lines[0]))
+        if len(ticks := sorted({x for points in series.values() for x in points})) <= 8:
+            axes.set_xticks(ticks)
         if percent_x:
-            axes.xaxis.set_major_formatter(PercentFormatter(xmax=1, decimals=0))
+            axes.xaxis.set_major_formatter(percent_ticks)
         if log_y:
             axes.set_yscale("log")
             # The default labels are formulas, which are switched off.
@@ -99,7 +112,7 @@ def scatter(
 
 def _titled_axes(figure: Figure, title: str, x_label: str, y_label: str) -> Axes:
     axes = figure.subplots()
-    axes.set_title(label(title, 64), loc="left", fontsize=10.5, fontweight="bold")
+    figure.suptitle(label(title, 72), x=0.01, ha="left", fontsize=10, fontweight="bold")
     axes.set(xlabel=label(x_label, 64), ylabel=label(y_label, 40))
     return axes
 

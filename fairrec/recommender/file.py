@@ -1,5 +1,6 @@
 """A model's one file: safetensors, so that loading it runs no code."""
 
+import glob
 import uuid
 from dataclasses import fields
 from pathlib import Path
@@ -65,15 +66,22 @@ def write(
         {name: np.ascontiguousarray(array) for name, array in arrays.items() if array is not None}
     )
     if isinstance(file, Path):
-        # A reader must never find half a model. Object stores replace files whole by themselves.
-        partial = file.with_name(f".{uuid.uuid4().hex}.partial")
-        try:
-            partial.write_bytes(content)
-            partial.replace(file)
-        finally:
-            partial.unlink(missing_ok=True)
-    else:
+        _replace(file, content)
+    elif file.protocol in ("file", "local"):
+        _replace(Path(file.path), content)
+    else:  # Object stores replace files whole by themselves.
         file.write_bytes(content)
+
+
+def _replace(file: Path, content: bytes) -> None:
+    """A reader never finds half a model, and what a killed writer left holds no user for good."""
+    partial = file.with_name(f".{file.name}.{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(file)
+    finally:
+        for left in file.parent.glob(f".{glob.escape(file.name)}.*.partial"):
+            left.unlink(missing_ok=True)
 
 
 def read(file: Location) -> tuple[Weights, Users, Catalogue, Seen, Floats]:

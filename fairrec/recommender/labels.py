@@ -1,13 +1,14 @@
 """Who and what a model's numbers stand for."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
+from fairrec.data.options import PADDING
 from fairrec.errors import FairrecError
 from fairrec.types import Ints, Mask
 
@@ -15,10 +16,15 @@ Id: TypeAlias = str | int
 """Ids are text; an integer is taken as its digits."""
 
 
-def as_text(ids: Iterable[Id]) -> list[str]:
+def stored(id_: Id) -> str:
+    """The id as a dataset holds it: an id that was padded in the upload may be padded again."""
+    return str(id_).strip(PADDING)
+
+
+def as_text(ids: Iterable[Id], convert: Callable[[Id], str] = stored) -> list[str]:
     if isinstance(ids, str):
         raise TypeError(f"expected a list of ids, as in [{ids!r}]")
-    return [str(id_) for id_ in ids]
+    return list(map(convert, ids))
 
 
 def require_categories(known: Collection[str]) -> None:

@@ -4,16 +4,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow.compute as pc
 
-from fairrec.data.dataset import REFUSED, Dataset
+from fairrec.data.dataset import Dataset
 from fairrec.errors import FairrecError
 from fairrec.recommender import file as model_file
 from fairrec.recommender.answers import Fallback, PairScore, Recommendations, ScoredItem
-from fairrec.recommender.labels import Catalogue, Id, Users, as_text
+from fairrec.recommender.averages import Averages
+from fairrec.recommender.labels import Catalogue, Id, Users, as_text, stored
 from fairrec.recommender.new_users import NewUsers
 from fairrec.top_k import NO_ITEM, Seen, gather
 from fairrec.types import Floats, Ints, Location, Mask
@@ -42,7 +43,7 @@ class Recommender:
         Users whom a filter took out of `unfiltered` get no factors, but what they have seen and
         what they refused still count.
         """
-        nothing = [None] * dataset.n_items
+        nothing: list[Any] = [None] * dataset.n_items
         catalogue = Catalogue.of(
             dataset.item_ids.to_pylist(),
             nothing if dataset.titles is None else dataset.titles.to_pylist(),
@@ -59,9 +60,11 @@ class Recommender:
             counts = np.append(counts, np.bincount(user, minlength=len(left_out))[left_out])
             items = np.append(items, item)
             user_ids += unfiltered.user_ids.filter(left_out).to_pylist()
-            if weights.corrects_new_users:
-                refusing = left_out & (unfiltered.consent == REFUSED)
-                refused = unfiltered.user_ids.filter(refusing).to_pylist()
+        if weights.corrects_new_users:
+            # This table also has the users who refused before they had a single row.
+            listed = (unfiltered or dataset).user_table()
+            refusing = listed["user_id"].filter(pc.invert(listed["allow_inference"]))
+            refused = refusing.filter(pc.invert(pc.is_in(refusing, dataset.user_ids))).to_pylist()
         popularity = np.bincount(dataset.item, minlength=dataset.n_items) / dataset.n_users
         return cls(
             weights,
@@ -109,9 +112,10 @@ class Recommender:
         """
         if k < 1:
             raise FairrecError("invalid_k", "`k` is the length of a list, and at least 1.")
-        ids = as_text(user_ids)
+        asked = as_text(user_ids, str)
+        ids = as_text(asked)
         allowed = self.catalogue.allowed(candidates, exclude, categories, among=available)
-        liked = {str(id_): self.catalogue.known(items) for id_, items in (history or {}).items()}
+        liked = {stored(id_): self.catalogue.known(items) for id_, items in (history or {}).items()}
 
         lists: dict[str, Recommendations] = {}
         if len(ids) >= _BLOCK_FROM:
@@ -127,21 +131,21 @@ class Recommender:
         for id_ in ids:
             if id_ not in lists:
                 lists[id_] = self._one_list(id_, k, exclude_seen, allowed, liked.get(id_))
-        return [lists[id_] for id_ in ids]
+        return [{**lists[id_], "user_id": given} for id_, given in zip(ids, asked, strict=True)]
 
     def score(self, pairs: Iterable[tuple[Id, Id]]) -> list[PairScore]:
         """Score (user id, item id) pairs. The average user or item stands in for an unknown one."""
         ids = [(str(user_id), str(item_id)) for user_id, item_id in pairs]
-        users = np.array([self.users.numbers.get(id_, self.n_trained) for id_, _ in ids], int)
-        items = np.array([self.catalogue.numbers.get(id_, NO_ITEM) for _, id_ in ids], int)
+        users = np.array([self.users.numbers.get(stored(u), self.n_trained) for u, _ in ids], int)
+        items = np.array([self.catalogue.numbers.get(stored(i), NO_ITEM) for _, i in ids], int)
         no_user, no_item = users >= self.n_trained, items == NO_ITEM
         known = ~(no_user | no_item)
         scores = np.empty(len(ids))
         scores[known] = self.weights.score(users[known], items[known])
         if not known.all():
-            of_users, of_items = self._average_scores
-            scores[no_user] = of_items[items[no_user]]
-            scores[no_item & ~no_user] = of_users[users[no_item & ~no_user]]
+            scores[no_user & ~no_item] = self._averages.of_items(items[no_user & ~no_item])
+            scores[no_item & ~no_user] = self._averages.of_users(users[no_item & ~no_user])
+            scores[no_user & no_item] = self._averages.overall()
         fallbacks = np.where(no_user, "unknown_user", np.where(no_item, "unknown_item", ""))
         return [
             {"user_id": user_id, "item_id": item_id, "score": score, "fallback": fallback or None}
@@ -237,26 +241,5 @@ class Recommender:
         return (-self.popularity).argsort(kind="stable")
 
     @cached_property
-    def _average_scores(self) -> tuple[Floats, Floats]:
-        """Each user's score of the average item, and the average user's of each item.
-
-        Both end in the average user's score of the average item.
-        """
-
-        def with_mean(values: Floats) -> Floats:
-            mean = values.sum(axis=0, keepdims=True, dtype=np.float64) / max(len(values), 1)
-            return np.concatenate([values, mean], dtype=np.float32)
-
-        weights = Weights(
-            self.weights.objective,
-            with_mean(self.weights.user_factors),
-            with_mean(self.weights.item_factors),
-            with_mean(self.weights.user_bias),
-            with_mean(self.weights.item_bias),
-            self.weights.regularisation,
-        )
-        users, items = np.arange(len(weights.user_bias)), np.arange(len(weights.item_bias))
-        return (
-            weights.score(users, np.full_like(users, -1)),
-            weights.score(np.full_like(items, -1), items),
-        )
+    def _averages(self) -> Averages:
+        return Averages(self.weights)

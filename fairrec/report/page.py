@@ -80,7 +80,11 @@ def draw_findings(spec: AuditSpec, result: AuditResult) -> dict[str, Markup]:
         wording.gaps_by_stratum(spec, found) if found else {} for found in (result.test, baseline)
     )
     on_lists = spec.criterion == "exposure"
-    drawn = {"gaps": plots.gaps(after, before, spec.tolerance, percent=on_lists)}
+    # Nothing is known of these users' groups, so their estimate of zero is no finding.
+    unknown = [wording.STRATA["not_inferred"]]
+    drawn = {
+        "gaps": plots.gaps(after, before, spec.tolerance, range_only=unknown, percent=on_lists)
+    }
     if result.test.exposure:
         drawn["exposure"] = plots.exposure(
             result.test.exposure,

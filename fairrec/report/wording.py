@@ -25,7 +25,7 @@ STRATA = {"disclosed": "Disclosed", "inferred": "Inferred", "not_inferred": "Not
 _COMPARED: dict[Criterion, str] = {
     "demographic_parity": "mean scores",
     "equal_opportunity": "mean scores for the items that they liked",
-    "exposure": "shares of any one category in their lists",
+    "exposure": "shares of the most uneven category",
 }
 
 
@@ -140,8 +140,8 @@ def scope(spec: AuditSpec, result: AuditResult) -> tuple[list[str], list[str]]:
         rows = "held-out rows" if isinstance(spec, RunSpec) else "the rows that were scored"
         liked = " that users liked" if spec.criterion == "equal_opportunity" else ""
         covered = [
-            f"The level of scores on {rows}{liked}, each {spec.weighting} counting once.",
-            "Decisions that compare scores between users, such as who gets an alert.",
+            f"The level of scores on {rows}{liked}, each {spec.weighting} counting once. It "
+            "matters where scores are compared between users, as in who gets an alert."
         ]
         left_out = [
             "What is in anyone's list: equal mean scores can go with very different lists.",

@@ -93,7 +93,10 @@ def _decode(content: bytes, study: Study) -> BaseModel:
     assert study.spec.objective is not None
     weights = Weights(
         study.spec.objective,
-        *(arrays[name] for name in ARRAYS),
+        arrays["user_factors"],
+        arrays["item_factors"],
+        arrays["user_bias"],
+        arrays["item_bias"],
         regularisation=chosen["regularisation"],
         confidence=chosen.get("confidence", 0.0),
     )

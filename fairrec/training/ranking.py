@@ -95,11 +95,10 @@ def _loss_at(point: Point, model: ModelSpec, positives: Rows) -> Loss:
     that pure noise would have, raised as confidence raises them all.
     """
     confidence = model.confidence or 8 * 2.5 ** point[0]
-    noise = (len(positives) / positives.n_users) ** 0.5 + (
-        len(positives) / positives.n_items
-    ) ** 0.5
+    noise = sum((len(positives) / side) ** 0.5 for side in (positives.n_users, positives.n_items))
     guess = noise * (1 + confidence) ** 0.7 * 1.6 ** point[2]
     penalty = 0.0 if model.regularisation else min(max(0.25 + 0.25 * point[1], 0.0), 1.0)
+    penalty = penalty if model.popularity_penalty is None else model.popularity_penalty
     return Loss(model.regularisation or float(f"{guess:.3g}"), confidence, penalty)
 
 

@@ -1,6 +1,6 @@
 // Every page works without this file. It keeps unfinished jobs current, and stops double posts.
 
-const REFRESH_MILLISECONDS = 1500;
+const REFRESH_MILLISECONDS = 2000;
 
 // Swap each element marked data-live for its twin in a fresh copy of the page. One without a twin
 // means that the page has changed its shape, as when a job ends.

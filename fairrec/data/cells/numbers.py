@@ -42,7 +42,7 @@ def start_numbers(upload: Upload, cells: pa.ChunkedArray, lines: Ints, dtype: ty
 def finish_numbers(upload: Upload, column: str, pieces: Sequence[Piece], dtype: type) -> Floats:
     waiting = [piece for piece in pieces if isinstance(piece, Waiting)]
     mark = upload.options.decimal or _decimal_mark(upload, column, waiting)
-    parts = [np.empty(0, dtype)]
+    parts: list[Floats] = [np.empty(0, dtype)]
     for piece in pieces:
         if isinstance(piece, Waiting):
             values = parse_numbers(piece.text, mark)

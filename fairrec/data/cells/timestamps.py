@@ -51,7 +51,8 @@ def finish_timestamps(upload: Upload, pieces: Sequence[Piece]) -> Ints:
     low = min((piece.min() for piece in counts), default=0)
     high = max((piece.max() for piece in counts), default=0)
     dates = iter(_read_dates(upload, [p for p in settled if isinstance(p, Waiting)]))
-    result, row = np.empty(sum(len(getattr(p, "lines", p)) for p in settled), np.int64), 0
+    size = sum(len(piece.lines if isinstance(piece, Waiting) else piece) for piece in settled)
+    result, row = np.empty(size, np.int64), 0
     for piece in settled:
         if isinstance(piece, Waiting):
             values = np.nan_to_num(next(dates))
