@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
 from app.logs import log
-from fairrec.errors import FairrecError
+from fairrec.errors import FairrecError, is_storage_down
 
 MEDIA_TYPE = "application/problem+json"
 DATABASE_DOWN = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
@@ -58,11 +58,6 @@ def describe_invalid(errors: Sequence[Mapping[str, Any]]) -> Problem:
 
 def is_storage_full(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
-
-def is_storage_down(error: BaseException) -> bool:
-    # By name, because the S3 client is optional.
-    return isinstance(error, ConnectionError) or type(error).__module__.startswith("botocore.")
 
 
 def as_problem(error: BaseException) -> Problem:

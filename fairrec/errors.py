@@ -14,3 +14,8 @@ class FairrecError(Exception):
 
     def __str__(self) -> str:
         return self.detail
+
+
+def is_storage_down(error: BaseException) -> bool:
+    # By name, because the S3 client is optional.
+    return isinstance(error, ConnectionError) or type(error).__module__.startswith("botocore.")

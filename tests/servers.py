@@ -1,5 +1,6 @@
 """Real PostgreSQL, Redis and S3 servers on free loopback ports, and helpers to wait on them."""
 
+import json
 import os
 import shutil
 import signal
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import psycopg
 import pytest
+import s3fs
 
 from app.launch import free_port
 
@@ -115,3 +117,38 @@ class Postgres(Server):
         except psycopg.OperationalError:
             return False
         return True
+
+
+class S3(Server):
+    """SeaweedFS, with the bucket `fairrec`."""
+
+    @property
+    def environment(self):
+        return {
+            "FAIRREC_STORAGE_URL": "s3://fairrec/files",
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.port}",
+            "AWS_ACCESS_KEY_ID": "test",
+            "AWS_SECRET_ACCESS_KEY": "test",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+    def command(self):
+        user = {"name": "test", "credentials": [{"accessKey": "test", "secretKey": "test"}]}
+        identities = {"identities": [user | {"actions": ["Admin"]}]}
+        (self.folder / "s3.json").write_text(json.dumps(identities))
+        options = {"dir": ".", "ip": "127.0.0.1", "ip.bind": "127.0.0.1", "s3.config": "s3.json"}
+        options |= {"master.telemetry": "false", "volume.minFreeSpace": "1MiB"}
+        options |= {f"{part}.localSocket": f"{part}.sock" for part in ("filer", "s3")}
+        for part in ("master", "volume", "filer", "s3"):
+            options |= {f"{part}.port": free_port(), f"{part}.port.grpc": free_port()}
+        options |= {"s3.port": self.port, "s3.port.iceberg": 0}
+        return [program("weed"), "server", "-s3", *(f"-{k}={v}" for k, v in options.items())]
+
+    def start(self):
+        super().start()
+        endpoint = self.environment["AWS_ENDPOINT_URL"]
+        self.files = s3fs.S3FileSystem(
+            key="test", secret="test", endpoint_url=endpoint, use_listings_cache=False
+        )
+        self.files.mkdir("fairrec")

@@ -19,7 +19,7 @@ from fairrec.data.files.text import read_blocks
 from fairrec.data.files.typed import read_frame, read_json_lines, read_parquet
 from fairrec.data.files.upload import SHOWN_FAULTS, Upload, quote
 from fairrec.data.files.workbook import read_workbook
-from fairrec.errors import FairrecError
+from fairrec.errors import FairrecError, is_storage_down
 
 Source: TypeAlias = Any
 """A path as text, a `Location`, a DataFrame or an Arrow table."""
@@ -44,7 +44,9 @@ def open_source(
     with ExitStack() as stack:
         if isinstance(source, str | Path | UPath):
             location = UPath(source) if isinstance(source, str) else source
-            size, file = location.stat().st_size, stack.enter_context(location.open("rb"))
+            size = location.stat().st_size
+            # Buffered, because a remote store's file cannot limit the length of a line.
+            file = stack.enter_context(io.BufferedReader(cast(io.RawIOBase, location.open("rb"))))
             with _damage_explained(upload):
                 layout, batches = _open_file(upload, file, size, stack)
             yield layout, _gathered(upload, batches, lambda: on_read(file.tell() / size))
@@ -140,9 +142,9 @@ def _damage_explained(upload: Upload) -> Iterator[None]:
     """The parsers of gzip, zip, XML and Parquet raise nearly anything on a damaged file."""
     try:
         yield
-    except (FairrecError, MemoryError):
-        raise
     except Exception as error:
+        if isinstance(error, FairrecError | MemoryError) or is_storage_down(error):
+            raise
         kind = upload.report.compression or upload.report.format
         cause = f"the file is damaged, cut short or locked, and cannot be read as {kind}."
         raise upload.refusal("unreadable_file", f"{cause} Export it again.") from error
