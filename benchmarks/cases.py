@@ -38,7 +38,8 @@ class Case:
 @cache
 def cases(folder: Path) -> dict[str, Case]:
     """Gender, age under 35 and being a student, on both datasets."""
-    large = _with_student(replace(movielens_1m(folder), categories=None), {"4", "10"})
+    without_genres = replace(movielens_1m(folder), categories=None, idle_items=None)
+    large = _with_student(without_genres, {"4", "10"})
     files = folder / "ml-100k/u.data", folder / "ml-100k/u.user"
     options = DatasetOptions(users={"columns": ["user_id", "age", "gender", "occupation"]})
     small = _with_student(read_dataset(*files, None, options)[0], {"student"})

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,18 @@ from fairrec.scorer import Scorer
 from fairrec.spec import Objective
 from fairrec.top_k import Pattern
 from fairrec.types import Floats, Ints, Mask
+
+BIAS_DECAY = 0.3
+"""`rating`: biases take this share of the factors' regularisation."""
+
+
+def history_scale(positives: Any) -> Any:
+    """`ranking`: what multiplies the regularisation of a user with so many positive rows.
+
+    Without it the most active users would take the factors for themselves. Takes a number, an
+    array or a tensor.
+    """
+    return ((positives + 1) / 100) ** 0.5
 
 
 @dataclass(frozen=True)

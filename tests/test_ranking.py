@@ -62,23 +62,26 @@ def item_penalties(clicks, loss):
     return loss.regularisation * scale / np.average(scale, weights=counts)
 
 
+def user_penalties(clicks, regularisation):
+    return regularisation * np.sqrt(clicks.sum(axis=1) + 1) / 10
+
+
 def dense_loss(clicks, users, items, loss):
     users, items = np.asarray(users, np.float64), np.asarray(items, np.float64)
     errors = ((1 + loss.confidence * clicks) * (clicks - users @ items.T) ** 2).sum()
     penalty = item_penalties(clicks, loss) @ (items**2).sum(axis=1)
-    return errors + loss.regularisation * (users**2).sum() + penalty
+    return errors + user_penalties(clicks, loss.regularisation) @ (users**2).sum(axis=1) + penalty
 
 
 @pytest.mark.parametrize("confidence", [0.5, 40])
-@pytest.mark.parametrize("scaled", [False, True])
-def test_conjugate_gradients_reach_the_dense_solution(clicks, confidence, scaled):
+def test_conjugate_gradients_reach_the_dense_solution(clicks, confidence):
     random = np.random.default_rng(1)
     items = torch.tensor(random.normal(0, 0.3, (ITEMS, 8)), dtype=torch.float32)
-    scale = torch.tensor(random.uniform(0.2, 5, (USERS, 1)), dtype=torch.float32)
+    ridge = torch.tensor(random.uniform(0.6, 15, (USERS, 1)), dtype=torch.float32)
     found = LeastSquares(rows_of(clicks), CPU).users.descend(
-        torch.ones(USERS, 8), items, Loss(3, confidence), steps=12, scale=scale if scaled else None
+        torch.ones(USERS, 8), items, confidence, ridge, steps=12
     )
-    penalties = 3 * scale.numpy().ravel() if scaled else 3
+    penalties = ridge.numpy().ravel()
     np.testing.assert_allclose(
         found, dense_solve(clicks, items.numpy(), penalties, confidence), atol=1e-4
     )
@@ -93,7 +96,9 @@ def test_every_sweep_lowers_the_loss_down_to_that_of_exact_solves(clicks, loss):
     for _ in range(40):
         factors = problem.sweep(*factors, loss, 1)
         losses.append(dense_loss(clicks, *(side.numpy() for side in factors), loss))
-        users = dense_solve(clicks, items, loss.regularisation, loss.confidence)
+        users = dense_solve(
+            clicks, items, user_penalties(clicks, loss.regularisation), loss.confidence
+        )
         items = dense_solve(clicks.T, users, item_penalties(clicks, loss), loss.confidence)
     assert (np.diff(losses) < 1e-6 * losses[-1]).all()
     assert losses[-1] == pytest.approx(dense_loss(clicks, users, items, loss), rel=1e-3)
@@ -117,7 +122,8 @@ def test_stored_user_factors_are_what_the_same_history_would_give_a_new_user(spl
     weights, _ = fit(split)
     trained = np.zeros((USERS, ITEMS))
     trained[split.train.user, split.train.item] = 1
-    solved = dense_solve(trained, weights.item_factors, weights.regularisation, weights.confidence)
+    penalties = user_penalties(trained, weights.regularisation)
+    solved = dense_solve(trained, weights.item_factors, penalties, weights.confidence)
     np.testing.assert_allclose(weights.user_factors, solved, atol=2e-3)
 
 

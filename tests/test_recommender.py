@@ -104,6 +104,7 @@ def test_a_new_user_minimises_the_training_loss(model, corrected):
         raw = weights.item_factors @ point[:-1] + point[-1] + weights.item_bias
         penalty = weights.regularisation * point[:-1] @ point[:-1]
         if weights.objective == "ranking":
+            penalty *= np.sqrt(liked.sum() + 1) / 10
             return (1 + weights.confidence * liked) @ (liked - raw + point[-1]) ** 2 + penalty
         bias_penalty = 0.3 * weights.regularisation * point[-1] ** 2
         return np.log1p(np.exp(-raw[liked])).sum() + penalty + bias_penalty

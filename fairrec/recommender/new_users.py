@@ -6,10 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from fairrec.types import Floats, Ints
-from fairrec.weights import Weights
-
-BIAS_REGULARISATION = 0.3
-"""`rating`: the weight of a squared bias, relative to that of squared factors."""
+from fairrec.weights import BIAS_DECAY, Weights, history_scale
 
 
 class NewUsers:
@@ -29,20 +26,20 @@ class NewUsers:
     @cached_property
     def _gram(self) -> Floats:
         factors = self.weights.item_factors.astype(np.float64)
-        return factors.T @ factors + self.weights.regularisation * np.eye(factors.shape[1])
+        return factors.T @ factors
 
     def _least_squares(self, factors: Floats) -> Floats:
         """Equation 4 of Hu, Koren and Volinsky (2008)."""
         confidence = self.weights.confidence
-        return np.linalg.solve(
-            self._gram + confidence * factors.T @ factors, (1 + confidence) * factors.sum(axis=0)
-        )
+        ridge = self.weights.regularisation * history_scale(len(factors)) * np.eye(len(self._gram))
+        system = self._gram + ridge + confidence * factors.T @ factors
+        return np.linalg.solve(system, (1 + confidence) * factors.sum(axis=0))
 
     def _logistic(self, factors: Floats, item_bias: Floats) -> Floats:
         """Newton's method on the cross-entropy of positive labels. The last entry is the bias."""
         design = np.column_stack([factors, np.ones(len(factors))])
         penalty = np.full(design.shape[1], self.weights.regularisation)
-        penalty[-1] *= BIAS_REGULARISATION
+        penalty[-1] *= BIAS_DECAY
 
         def loss(point: Floats) -> float:
             return float(np.logaddexp(0, -design @ point - item_bias).sum() + penalty @ point**2)

@@ -1,12 +1,13 @@
 """Weighted least squares over all user-item pairs (Hu, Koren and Volinsky, 2008).
 
-    loss = sum_ui c_ui (y_ui - P_u . Q_i)^2 + regularisation (|P|^2 + sum_i r_i |Q_i|^2)
+    loss = sum_ui c_ui (y_ui - P_u . Q_i)^2 + regularisation (sum_u r_u |P_u|^2 + sum_i r_i |Q_i|^2)
 
 A positive pair has `y = 1` and `c = 1 + confidence`; every other has `y = 0` and `c = 1`. The other
 pairs enter through the Gram matrix alone, so a sweep costs only as much as the positive ones.
 
 `r_i` grows with the item's positive rows to the power `popularity_penalty`, and averages 1 over
 those rows. Without it, the few most popular items can take most of the factors for themselves.
+`r_u` is `history_scale`, which does the same for users.
 """
 
 from dataclasses import dataclass
@@ -18,9 +19,11 @@ from torch import Tensor
 
 from fairrec.data.split import Rows
 from fairrec.training.sparse import Pattern
+from fairrec.weights import history_scale
 
 OVERSHOOT = 1.4
 """Stepping past the minimum anticipates the other side's answer. Below 2 the loss still falls."""
+SOLVING_STEPS = 6
 TINY = 1e-30
 
 
@@ -40,33 +43,35 @@ class Side:
         frequency = np.bincount(rows.item, minlength=rows.n_items)[:, None] / len(rows)
         self.frequency = torch.as_tensor(frequency, dtype=torch.float32, device=device)
 
+    def mean(self, values: Tensor) -> Tensor:
+        """Of one value a user, over the rows."""
+        return (values * self.counts).sum() / self.counts.sum()
+
     def descend(
         self,
         own: Tensor,
         other: Tensor,
-        loss: Loss,
+        confidence: float,
+        ridge: Tensor,
         *,
         steps: int = 1,
         overshoot: float = 1.0,
-        scale: Tensor | None = None,
     ) -> Tensor:
         """Preconditioned conjugate gradients from `own`, on every user's normal equations at once.
 
         In the basis of `_whiten` they read `(I + confidence Q_u' Q_u) x = (1 + confidence) Q_u' 1`.
         The preconditioner takes each of a user's items for a typical one. That is diagonal here,
         and so near the truth that one step a sweep does the work of three plain ones.
-        `scale` multiplies each one's regularisation.
+        `ridge` is each one's regularisation.
         """
-        pattern, confidence = self.pattern, loss.confidence
-        basis, dual_basis, typical = self._whiten(other, loss.regularisation)
+        pattern, usual_ridge = self.pattern, self.mean(ridge)
+        basis, dual_basis, typical = self._whiten(other, usual_ridge)
         solution, other = own @ dual_basis, other @ basis
-        diagonal = (confidence * typical * self.counts).add_(1)
-        stretch = loss.regularisation * basis.T @ basis
-        if scale is not None:
-            diagonal += (scale - 1) * stretch.diagonal()
+        stretch, excess = basis.T @ basis, ridge - usual_ridge
+        diagonal = (confidence * typical * self.counts).add_(1).addcmul_(excess, stretch.diagonal())
 
         def dense_part(x: Tensor) -> Tensor:
-            return x if scale is None else x.addcmul(scale - 1, x @ stretch)
+            return x.addcmul(excess, x @ stretch)
 
         errors = pattern.dots(solution, other).mul_(-confidence).add_(1 + confidence)
         residual = pattern.sum_by_user(errors, other).sub_(dense_part(solution))
@@ -74,7 +79,7 @@ class Side:
         size = _row_dots(residual, direction)
         for remaining in reversed(range(steps)):
             along, dense = pattern.dots(direction, other), dense_part(direction)
-            squares = torch.segment_reduce(along**2, "sum", offsets=pattern.offsets, unsafe=True)
+            squares = pattern.totals(along**2)
             curvature = _row_dots(direction, dense) + confidence * squares[:, None]
             length = size / curvature.clamp_min(TINY)
             solution.addcmul_(length, direction, value=overshoot)
@@ -85,7 +90,7 @@ class Side:
                 direction = steepest.addcmul_(size / previous.clamp_min(TINY), direction)
         return solution @ basis.T
 
-    def _whiten(self, other: Tensor, regularisation: float) -> tuple[Tensor, Tensor, Tensor]:
+    def _whiten(self, other: Tensor, regularisation: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """A basis in which `Q'Q + regularisation I` is the identity and a typical pair's
         `Q_i' Q_i` is diagonal; the basis's inverse transpose; and that diagonal."""
         spectrum, axes = torch.linalg.eigh((other.T @ other).double())
@@ -116,13 +121,19 @@ class LeastSquares:
 
     def sweep(self, users: Tensor, items: Tensor, loss: Loss, sweeps: int) -> tuple[Tensor, Tensor]:
         """Improve the two sides in turn."""
-        counts = self.items.counts
-        scale = (counts + 1) ** loss.popularity_penalty
-        scale *= counts.sum() / (counts * scale).sum()
+        user_ridge = loss.regularisation * history_scale(self.users.counts)
+        item_ridge = (self.items.counts + 1) ** loss.popularity_penalty
+        item_ridge *= loss.regularisation / self.items.mean(item_ridge)
+        confidence = loss.confidence
         for _ in range(sweeps):
-            users = self.users.descend(users, items, loss, overshoot=OVERSHOOT)
-            items = self.items.descend(items, users, loss, overshoot=OVERSHOOT, scale=scale)
+            users = self.users.descend(users, items, confidence, user_ridge, overshoot=OVERSHOOT)
+            items = self.items.descend(items, users, confidence, item_ridge, overshoot=OVERSHOOT)
         return users, items
+
+    def solve_users(self, users: Tensor, items: Tensor, loss: Loss) -> Tensor:
+        """The factors that a new user with each history would get."""
+        ridge = loss.regularisation * history_scale(self.users.counts)
+        return self.users.descend(users, items, loss.confidence, ridge, steps=SOLVING_STEPS)
 
 
 def _row_dots(left: Tensor, right: Tensor) -> Tensor:

@@ -14,13 +14,12 @@ from fairrec.errors import FairrecError
 from fairrec.progress import Step
 from fairrec.spec import ModelSpec
 from fairrec.training.least_squares import LeastSquares, Loss
-from fairrec.weights import Weights
+from fairrec.weights import Weights, history_scale
 
 SWEEPS = 20
 TRIAL_SWEEPS = 8
 """Enough to tell good settings from bad ones."""
 MAX_TRIALS = 12
-FINAL_STEPS = 6
 
 Point = tuple[int, ...]
 """Steps away from the first guess, in confidence, popularity penalty and regularisation."""
@@ -96,7 +95,9 @@ def _loss_at(point: Point, model: ModelSpec, positives: Rows) -> Loss:
     """
     confidence = model.confidence or 8 * 2.5 ** point[0]
     noise = sum((len(positives) / side) ** 0.5 for side in (positives.n_users, positives.n_items))
-    guess = noise * (1 + confidence) ** 0.7 * 1.6 ** point[2]
+    # The threshold is the geometric mean of the two sides' regularisation.
+    users_side = np.average(history_scale(positives.counts), weights=positives.counts)
+    guess = noise * (1 + confidence) ** 0.7 * 1.6 ** point[2] / users_side**0.5
     penalty = 0.0 if model.regularisation else min(max(0.25 + 0.25 * point[1], 0.0), 1.0)
     penalty = penalty if model.popularity_penalty is None else model.popularity_penalty
     return Loss(model.regularisation or float(f"{guess:.3g}"), confidence, penalty)
@@ -117,10 +118,8 @@ def _climb(score: Callable[[Point], float]) -> Point:
 def _finish(
     problem: LeastSquares, factors: tuple[Tensor, Tensor], loss: Loss, sweeps: int
 ) -> Weights:
-    """End on solved user factors: the same that a new user with that history would get."""
     users, items = problem.sweep(*factors, loss, sweeps)
-    users = problem.users.descend(users, items, loss, steps=FINAL_STEPS)
-    return _weights(problem, users, items, loss)
+    return _weights(problem, problem.solve_users(users, items, loss), items, loss)
 
 
 def _weights(problem: LeastSquares, users: Tensor, items: Tensor, loss: Loss) -> Weights:

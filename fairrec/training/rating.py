@@ -11,10 +11,7 @@ from fairrec.audit.statistic import MeanScore
 from fairrec.data.split import Rows
 from fairrec.training.sparse import Pattern
 from fairrec.types import Floats
-from fairrec.weights import Weights
-
-BIAS_DECAY = 0.3
-"""Biases take this share of the factors' regularisation."""
+from fairrec.weights import BIAS_DECAY, Weights
 
 Penalty: TypeAlias = Callable[[Floats], Floats]
 """From each user's mean score to the gradient of a fairness term in those means."""

@@ -9,8 +9,8 @@ from fairrec.audit.statistic import MeanScore
 from fairrec.groups.ambiguity import AmbiguitySet
 from fairrec.methods.baselines import GapPenalty, reconstructed_groups
 from fairrec.methods.drfo import RobustPenalty
-from fairrec.training.rating import BIAS_DECAY, Batch, Trainer
-from fairrec.weights import Weights
+from fairrec.training.rating import Batch, Trainer
+from fairrec.weights import BIAS_DECAY, Weights
 from tests.methods.conftest import study_of
 
 no_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
