@@ -52,17 +52,17 @@ class PeakMemory:
 
 
 def drfo_step_seconds(study: Study, device: torch.device) -> tuple[float, float]:
-    """Lines 8 to 12 of Algorithm 1, and the sum of the three sparse products inside them."""
+    """Lines 8 to 12 of Algorithm 1, and the five sparse calls inside them on their own."""
     statistic = MeanScore(study.split.train, study.spec)
     base = base_model(study, device, lambda *_: None, None).weights
     trainer = Trainer(base, Batch(statistic.rows, device, statistic), 1e-3)
     ambiguity = AmbiguitySet(study.knowledge, statistic.weight)
     penalty = RobustPenalty(ambiguity, statistic.weight, study.spec.drfo)
-    pattern, model = trainer.batch.pattern, trainer.model
-    values = model.predict(pattern)
+    pattern, model = trainer.batch.blocks[0].pattern, trainer.model
 
     def kernels() -> float:
-        pattern.dots(model.users, model.items)
+        values = pattern.dots(model.users, model.items)
+        pattern.spread(pattern.totals(values))
         pattern.sum_by_user(values, model.items)
         return pattern.sum_by_item(values, model.users)[0, 0].item()
 

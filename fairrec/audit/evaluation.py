@@ -4,12 +4,13 @@ import numpy as np
 
 from fairrec.audit.estimates import Estimator
 from fairrec.audit.exposure import audit_exposure, exposure_categories
-from fairrec.audit.lists import ListQuality, coverage, judge_lists, top_lists
+from fairrec.audit.lists import ListQuality, coverage, is_among, judge_lists, top_lists
 from fairrec.audit.scores import ScoreAudit
 from fairrec.audit.statistic import rmse
 from fairrec.audit.verdict import add_list_verdict
 from fairrec.results import Evaluation, GroupFigures
 from fairrec.study import Study, true_groups
+from fairrec.types import Ints
 from fairrec.weights import Weights
 
 
@@ -27,7 +28,7 @@ class Auditor:
         self.base_quality = self._quality(base)
         self.categories = None
         if knowledge and (study.dataset.categories is not None or base.objective == "ranking"):
-            self.base_served = top_lists(base, study.rows, study.spec.k)
+            self.base_served = self._served(base, self.base_quality)
             self.categories = exposure_categories(study.dataset, study.spec, self.base_served)
         self.base_lists = self._audit_lists(base)
 
@@ -52,6 +53,13 @@ class Auditor:
         split = self.study.split
         return judge_lists(top_lists(weights, split.learnable, self.study.spec.k), split.test)
 
+    def _served(self, weights: Weights, quality: ListQuality) -> Ints:
+        """What people are shown: the judged lists, made anew where they hold a test item."""
+        study, lists = self.study, quality.lists.copy()
+        stale = np.flatnonzero(is_among(lists, study.split.test, np.arange(len(lists))).any(axis=1))
+        lists[stale] = weights.top_k(stale, study.spec.k, seen=study.rows)[0]
+        return lists
+
     def _audit_lists(self, weights: Weights) -> Evaluation:
         study, knowledge, is_base = self.study, self.study.knowledge, weights is self.base
         quality = self.base_quality if is_base else self._quality(weights)
@@ -68,8 +76,7 @@ class Auditor:
                 ndcg=ndcg[name], recall=recall[name], coverage=coverage(lists, quality.n_items)
             )
         if self.categories:
-            # Exposure is about what people are shown, so it leaves out all that they have seen.
-            served = self.base_served if is_base else top_lists(weights, study.rows, study.spec.k)
+            served = self.base_served if is_base else self._served(weights, quality)
             found = audit_exposure(served, self.categories, knowledge, self.truth)
             add_list_verdict(evaluation, found, study.spec)
         return evaluation

@@ -29,6 +29,12 @@ class Rows:
             self.user[keep], self.item[keep], self.positive[keep], self.n_users, self.n_items
         )
 
+    def of_users(self, users: slice) -> Self:
+        """The rows of a range of users, who are numbered from 0 again."""
+        rows = slice(self.offsets[users.start], self.offsets[users.stop])
+        user, n_users = self.user[rows] - users.start, users.stop - users.start
+        return type(self)(user, self.item[rows], self.positive[rows], n_users, self.n_items)
+
     @cached_property
     def offsets(self) -> Ints:
         """Where each user's rows start, and the last one's end: CSR's row pointer."""

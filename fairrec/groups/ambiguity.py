@@ -45,15 +45,17 @@ class Ball:
             return float(weight_out @ (outside - shift).clip(0, 1))
 
         def solve(total: Callable[[float], float], wanted: float) -> float:
+            # The margin keeps rounding from turning the bracket's end, where all is kept, negative.
+            wanted *= 1 - 1e-12
             return float(brentq(lambda shift: total(shift) - wanted, low, high, xtol=1e-9))
 
         low, high = min(inside.min(), outside.min()) - 2, max(inside.max(), outside.max()) + 1
         allowed = self.rho * mass
-        # The margin keeps rounding from turning the bracket's end, where all is kept, negative.
-        shift_in = shift_out = solve(lambda shift: kept(shift) + gained(shift), mass * (1 - 1e-12))
-        if gained(shift_out) > allowed:
-            shift_in = solve(kept, (mass - allowed) * (1 - 1e-12))
-            shift_out = solve(gained, allowed)
+        shift_in, shift_out = high, low
+        if allowed < min(mass, weight_out.sum()):  # an ascent mostly ends on the ball's edge
+            shift_in, shift_out = solve(kept, mass - allowed), solve(gained, allowed)
+        if shift_in > shift_out:
+            shift_in = shift_out = solve(lambda shift: kept(shift) + gained(shift), mass)
         point[self.members] = (inside - shift_in).clip(0, 1)
         point[self.others] = (outside - shift_out).clip(0, 1)
 

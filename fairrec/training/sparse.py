@@ -37,17 +37,17 @@ class Pattern:
             self._indices(flipped.data),
         )
 
-    def dots(self, user_factors: Tensor, item_factors: Tensor) -> Tensor:
-        """`P_u . Q_i` for each row."""
+    def dots(self, user_factors: Tensor, item_factors: Tensor, plus: float = 0.0) -> Tensor:
+        """`P_u . Q_i + plus` for each row."""
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # "beta state"
             out = torch.sparse_csr_tensor(
                 self.offsets,
                 self.item,
-                user_factors.new_zeros(len(self.item)),
+                user_factors.new_full((len(self.item),), plus),
                 (self.rows.n_users, self.rows.n_items),
                 check_invariants=False,
             )
-        torch.sparse.sampled_addmm(out, user_factors, item_factors.T, beta=0.0, out=out)
+        torch.sparse.sampled_addmm(out, user_factors, item_factors.T, out=out)
         return out.values()
 
     def totals(self, values: Tensor) -> Tensor:

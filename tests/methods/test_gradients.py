@@ -26,7 +26,8 @@ def random_weights(rows):
 @pytest.mark.parametrize("criterion", ["demographic_parity", "equal_opportunity"])
 @pytest.mark.parametrize("weighting", ["interaction", "user"])
 @pytest.mark.parametrize("method", ["mf", "flrsa", "drfo"])
-def test_gradients_equal_autograd(small, method, weighting, criterion, device):
+def test_gradients_equal_autograd(small, method, weighting, criterion, device, monkeypatch):
+    monkeypatch.setattr("fairrec.training.rating.BLOCK_ROWS", 1000)
     simulate = {"known_ratio": 0.4, "refuse_ratio": 0.3}
     study = study_of(small, criterion=criterion, weighting=weighting, simulate=simulate)
     rows, start = study.split.train, random_weights(study.split.train)
@@ -43,6 +44,7 @@ def test_gradients_equal_autograd(small, method, weighting, criterion, device):
         penalty(np.random.default_rng(1).normal(0, 3, rows.n_users))  # moves Q off its centre
         memberships = penalty.memberships
     trainer = Trainer(start, Batch(rows, torch.device(device), statistic), 1e-3)
+    assert len(trainer.batch.blocks) > 1
     trainer.step(penalty)
 
     offset = start.item_bias.mean()
@@ -72,7 +74,7 @@ def test_gradients_equal_autograd(small, method, weighting, criterion, device):
         loss += len(rows) * 10 * (mean_over(members) - mean_over(everyone)).abs()
     loss.backward()
 
-    users, items, ours = (parameter.grad.cpu() for parameter in trainer.model.parameters)
+    users, items, ours = (gradient.cpu() for gradient in trainer.model.gradients)
     for got, leaf in (
         (users[:, :6], p),
         (items[:, :6], q),
