@@ -17,7 +17,7 @@ from fairrec.types import Floats, Ints
 
 # Prior sd of the standardised covariates' coefficients, as log odds between two groups.
 INTERCEPT_SD, CLASSIFIER_SD, ACTIVITY_SD = 10.0, 2.0, 0.3
-NARROW, WIDE = 0.04, 1.0
+NARROW, WIDE = 0.03, 1.0
 """The same for the statistic: it says little beyond the classifier, or it may say much."""
 UNSEEN_SLOPE_SD = 0.25
 """How far group and statistic may go together among users who refused, at the least."""

@@ -50,7 +50,8 @@ def _correct_scores(
     statistic = MeanScore(rows, spec)
     if spec.method == "posterior":
         assert spec.tolerance is not None
-        return run_posterior(Shifter(base, statistic, knowledge), judge, spec.tolerance, on_step)
+        shifter = Shifter(base, statistic, knowledge, judge)
+        return run_posterior(shifter, judge, spec.tolerance, on_step)
 
     rate = spec.drfo.learning_rate if spec.method == "drfo" else spec.penalty.learning_rate
     tuning = FineTuning(

@@ -25,6 +25,8 @@ from fairrec.weights import Weights
 
 WEAKEST, STRONGEST = 1e-2, 1e5
 GRID, BISECTIONS = 8, 7
+HELD_OUT_WEIGHT = 4
+"""For how many training rows a validation row counts in a user's mean."""
 MIN_STRATUM_USERS = 20
 """A smaller stratum gets no terms of its own: they would fit its users one by one."""
 
@@ -32,13 +34,21 @@ MIN_STRATUM_USERS = 20
 class Shifter:
     """The best shift for any kappa."""
 
-    def __init__(self, base: Weights, statistic: MeanScore, knowledge: Knowledge) -> None:
+    def __init__(
+        self, base: Weights, statistic: MeanScore, knowledge: Knowledge, judge: Judge | None = None
+    ) -> None:
+        """The `judge`'s validation rows show what mean scores are like on rows never trained on."""
         rows, weight = statistic.rows, statistic.weight
         scores = base.score(rows.user, rows.item)
         self.base, self.means = base, statistic(scores)
-        belief, _ = knowledge.beliefs(statistic.as_covariate(scores))
+        expected = self.means
+        if judge:
+            unseen = HELD_OUT_WEIGHT * judge.statistic.counts
+            trust = unseen / np.maximum(statistic.counts + unseen, 1)
+            expected = expected + trust * (judge.statistic(judge.base_scores) - expected)
+        belief, _ = knowledge.beliefs(np.where(weight > 0, expected, np.nan))
         share = weight / weight.sum()
-        centred = np.where(weight > 0, self.means - share @ self.means, 0.0)
+        centred = np.where(weight > 0, expected - share @ expected, 0.0)
         self.basis = _orthonormal(history_terms(centred, knowledge), share)
 
         columns = np.column_stack([centred, self.basis])
