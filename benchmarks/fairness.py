@@ -44,17 +44,20 @@ def measure(
     }
 
 
-def plan(names: list[str], draws: int, comparisons: int) -> list[dict]:
+def plan(names: list[str], draws: int, paper_draws: int, comparisons: int) -> list[dict]:
     cells = []
     for methods, count in ((["posterior"], draws), (RIVALS, comparisons)):
         seeds = range(FIRST_SEED, FIRST_SEED + count)
         cells += product(names, methods, RATIOS, [0], seeds)
-        cells += product([PAPERS_CASE], methods[-1:], MORE_RATIOS, [0], seeds)
+    cells += product([PAPERS_CASE], ["drfo"], MORE_RATIOS, [0], seeds)
     cells += product([PAPERS_CASE], ["oracle"], [1], [0], seeds)
+    seeds = range(FIRST_SEED, FIRST_SEED + paper_draws)
+    cells += product([PAPERS_CASE], ["posterior"], RATIOS + MORE_RATIOS, [0], seeds)
     cells += product(
         [PAPERS_CASE], ["posterior"], [0.3], [1], range(FIRST_SEED, FIRST_SEED + draws)
     )
-    return [dict(zip(("case", "method", "known", "refuse", "seed"), c, strict=True)) for c in cells]
+    fields = "case", "method", "known", "refuse", "seed"
+    return [dict(zip(fields, cell, strict=True)) for cell in dict.fromkeys(cells)]
 
 
 def report(runs: pd.DataFrame, comparisons: int) -> None:
@@ -74,6 +77,8 @@ def report(runs: pd.DataFrame, comparisons: int) -> None:
     by_ratio = papers[["base", "gap", "base_rmse", "rmse", "auc", "passed"]].mean()
     show(PAPERS_CASE, by_ratio.assign(gap_se=papers["gap"].sem()))
     show("Its mean over the ratios", by_ratio.groupby(["refuse", "method"]).mean())
+    by_seed = papers.obj.query("refuse == 0").groupby(["method", "seed"])["gap"].mean()
+    show("Its mean gap in thousandths", 1000 * by_seed.groupby("method").agg(["mean", "sem"]))
     shares = runs.groupby("method")[["covered", "passed", "wrong_pass", "over_budget"]].mean()
     show("Shares of all runs", shares.assign(runs=runs.groupby("method").size()))
     first = papers.get_group((0, "posterior", RATIOS[0]))  # later ones find the base model cached
@@ -85,11 +90,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--draws", type=int, default=30)
+    parser.add_argument("--paper-draws", type=int, default=100, help=f"for {PAPERS_CASE}")
     parser.add_argument("--comparisons", type=int, default=6)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--csv", type=Path, help="where to keep each run's figures")
     arguments = parser.parse_args()
-    tasks = plan(list(cases(arguments.data)), arguments.draws, arguments.comparisons)
+    names = list(cases(arguments.data))
+    tasks = plan(names, arguments.draws, arguments.paper_draws, arguments.comparisons)
     with TemporaryDirectory() as cache:
         shared = {"data": arguments.data, "cache": Path(cache)}
         runs = run_all(measure, [task | shared for task in tasks], arguments.workers)

@@ -1,26 +1,15 @@
 """The yardstick for training: one full-batch step of the same model in plain autograd."""
 
-import time
-from collections.abc import Callable
-from statistics import median
-
 import torch
 from torch import nn
 
+from benchmarks.measure import median_seconds
 from fairrec.data.split import Rows
 
 
-def median_seconds(work: Callable[[], object], repeats: int) -> float:
-    work()
-    seconds = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - started)
-    return median(seconds)
-
-
-def plain_step_seconds(rows: Rows, factors: int = 32, device: str = "cpu") -> float:
+def plain_step_seconds(
+    rows: Rows, factors: int = 32, device: str = "cpu", repeats: int = 11
+) -> float:
     """Gathered embeddings, cross-entropy and Adam, with no fairness term."""
     sizes = [(rows.n_users, factors), (rows.n_items, factors), (rows.n_users, 1), (rows.n_items, 1)]
     p, q, b_u, b_i = tables = nn.ModuleList(nn.Embedding(*size) for size in sizes).to(device)
@@ -38,4 +27,4 @@ def plain_step_seconds(rows: Rows, factors: int = 32, device: str = "cpu") -> fl
         optimiser.step()
         return loss.item()
 
-    return median_seconds(step, 11)
+    return median_seconds(step, repeats)

@@ -4,21 +4,22 @@ python -m benchmarks.training DATA_FOLDER [--device cuda]
 """
 
 import argparse
-import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import psutil
 import torch
 
 from app.launch import running_service
 from benchmarks.cases import cases
-from benchmarks.plain import median_seconds, plain_step_seconds
+from benchmarks.measure import Usage, median_seconds
+from benchmarks.plain import plain_step_seconds
 from fairrec.audit.statistic import MeanScore
 from fairrec.client import Client
 from fairrec.data.options import DatasetOptions
 from fairrec.data.profile import describe
+from fairrec.data.sample import sample_dataset
 from fairrec.groups.ambiguity import AmbiguitySet
 from fairrec.methods.drfo import RobustPenalty
 from fairrec.resolve import resolve
@@ -27,31 +28,12 @@ from fairrec.study import Study, prepare_study
 from fairrec.training.base import base_model
 from fairrec.training.rating import Batch, Trainer
 
-
-class PeakMemory:
-    """The most that a process and its children held at once, counting shared pages once."""
-
-    def __init__(self, pid: int) -> None:
-        self.process, self.gigabytes, self.done = psutil.Process(pid), 0.0, threading.Event()
-
-    def __enter__(self) -> "PeakMemory":
-        threading.Thread(target=self._watch).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.done.set()
-
-    def _watch(self) -> None:
-        while not self.done.wait(0.25):
-            try:
-                family = [self.process, *self.process.children(recursive=True)]
-                total = sum(member.memory_full_info().pss for member in family)
-            except psutil.NoSuchProcess:
-                continue
-            self.gigabytes = max(self.gigabytes, total / 1e9)
+SHAPES = [(5500, 4000, 200), (50_000, 200_000, 19.6)]
+"""Users, items and draws a user, for about a million rows."""
+QUICK = {"regularisation": 4, "max_steps": 3}
 
 
-def drfo_step_seconds(study: Study, device: torch.device) -> tuple[float, float]:
+def drfo_steps(study: Study, device: torch.device) -> tuple[Callable, Callable]:
     """Lines 8 to 12 of Algorithm 1, and the five sparse calls inside them on their own."""
     statistic = MeanScore(study.split.train, study.spec)
     base = base_model(study, device, lambda *_: None, None).weights
@@ -70,7 +52,19 @@ def drfo_step_seconds(study: Study, device: torch.device) -> tuple[float, float]
         trainer.step(penalty)
         return model.offset.item()  # waits for a GPU
 
-    return median_seconds(step, 100), median_seconds(kernels, 100)
+    return step, kernels
+
+
+def print_cost_of_a_row(device: torch.device) -> None:
+    for users, items, rows_per_user in SHAPES:
+        costs = []
+        for times in (1, 10):
+            data = sample_dataset(users=users * times, items=items, rows_per_user=rows_per_user)
+            spec = RunSpec(method="drfo", attribute="gender", assume_consent=True, model=QUICK)
+            study = prepare_study(data, resolve(spec, describe(data)))
+            seconds = median_seconds(drfo_steps(study, device)[0], 7)
+            costs.append(f"{1e9 * seconds / len(study.split.train):.1f} ns at {len(data.user):,}")
+        print(f"A step's cost a row, {items:,} items: {', '.join(costs)}")
 
 
 def upload_to_served(folder: Path, spec: RunSpec) -> tuple[float, float]:
@@ -80,8 +74,7 @@ def upload_to_served(folder: Path, spec: RunSpec) -> tuple[float, float]:
         Client(service.url, service.key) as client,
     ):
         time.sleep(6)  # a running service has its trainer ready
-        with PeakMemory(service.process.pid) as memory:
-            started = time.perf_counter()
+        with Usage(service.process.pid) as usage:
             dataset = client.datasets.create(
                 folder / "ml-1m/ratings.dat",
                 folder / "ml-1m/users.dat",
@@ -90,11 +83,10 @@ def upload_to_served(folder: Path, spec: RunSpec) -> tuple[float, float]:
             client.wait(dataset)
             run = client.wait(client.runs.create(dataset.id, **spec.model_dump(mode="json")))
             client.recommend(run.id, "1")
-            seconds = time.perf_counter() - started
     result = run.result
     print(f"Through HTTP: {result.data.items} items; {result.data.groups}")
     print(f"Test RMSE of the base model: {result.baseline.rmse:.4f}; stages: {result.timings}")
-    return seconds, memory.gigabytes
+    return usage.seconds, usage.gigabytes
 
 
 def main() -> None:
@@ -106,7 +98,8 @@ def main() -> None:
     spec = case.spec("drfo", 0, 0.3, device=arguments.device)
     study = prepare_study(case.dataset, resolve(spec, describe(case.dataset)))
     plain = plain_step_seconds(study.split.train, device=arguments.device)
-    step, kernels = drfo_step_seconds(study, torch.device(arguments.device))
+    device = torch.device(arguments.device)
+    step, kernels = (median_seconds(work, 200) for work in drfo_steps(study, device))
     print(f"A plain-autograd step on {len(study.split.train):,} rows: {1000 * plain:.0f} ms")
     print(f"A DRFO step: {1000 * step:.2f} ms, {plain / step:.0f}x faster")
     print(f"Its bare sparse kernels: {1000 * kernels:.2f} ms; the step is {step / kernels:.2f}x")
@@ -114,6 +107,7 @@ def main() -> None:
     print(
         f"Upload to served: {seconds:.1f} s, {seconds / plain:.0f} plain steps, {gigabytes:.2f} GB"
     )
+    print_cost_of_a_row(device)
 
 
 if __name__ == "__main__":

@@ -72,8 +72,8 @@ class DrfoSpec(Settings):
     strength: Strength = 10.0
     """Lambda of equation 11."""
     learning_rate: LearningRate = 1e-3
-    adversary_rate: LearningRate = 0.01
-    """Step size of the distributions Q."""
+    adversary_rate: LearningRate = 3e-3
+    """Step size of the distributions Q. A faster adversary makes the gap swing widely."""
     max_steps: Steps = 500
 
 

@@ -125,7 +125,7 @@ def test_an_export_holds_every_users_served_list(api, run, model, format):
         for answer in model.recommend(model.users.ids, **filters)
         for rank, item in enumerate(answer["items"], 1)
     ]
-    assert export["result"] == {"users": 2000, "rows": 6000, "bytes": len(file.getvalue())}
+    assert export["result"] == {"users": 4000, "rows": 12_000, "bytes": len(file.getvalue())}
     assert api.get(f"/v1/exports?run_id={run['id']}").json()["items"][0] == export
     assert api.delete(f"/v1/exports/{export['id']}").status_code == 204
     assert api.get(f"/v1/exports/{export['id']}/file").status_code == 404

@@ -33,7 +33,7 @@ YEAR_2024_MS, YEAR_MS = 1_704_067_200_000, 366 * 86_400_000
 
 def sample_dataset(
     *,
-    users: int = 2000,
+    users: int = 4000,
     items: int = 600,
     rows_per_user: float = 60,
     disclosed: float = 0.4,
