@@ -37,7 +37,8 @@ RUNS = {
     "posterior": {"method": "posterior"},
     "equal opportunity": {"method": "posterior", "criterion": "equal_opportunity"},
     "ranking": {"method": "mf", "objective": "ranking"},
-    "exposure": {"method": "posterior", "objective": "ranking"},
+    # At the default tolerance the base model would pass, and nothing be corrected.
+    "exposure": {"method": "posterior", "objective": "ranking", "tolerance": 0.001},
 }
 SERVED = {"http": Http, "cli": CommandLine}
 STORED_RUNS = 10_000

@@ -31,7 +31,8 @@ def classify(rows: Rows, membership: Membership, seed: int) -> Floats:
 
     mean = np.asarray(features.mean(axis=0))
     directions = _ridge(features, mean, known, target - target.mean(axis=0), fold, seed)
-    scores = features @ directions.mean(axis=1) - mean @ directions.mean(axis=1)
+    average = directions.mean(axis=1)
+    scores = features @ average - mean @ average
     for held_out in range(FOLDS):
         users = np.flatnonzero(known)[fold == held_out]
         scores[users] = features[users] @ directions[:, held_out] - mean @ directions[:, held_out]
@@ -67,20 +68,24 @@ def _ridge(
     shape = (len(target), FOLDS, target.shape[1] - 1)
     trains = (fold[:, None] != np.arange(FOLDS))[:, :, None]
 
-    def item_weights(dual: Floats) -> Floats:
-        dual = dual.reshape(len(target), -1)
-        weights = labelled.T @ dual - np.outer(mean, dual.sum(axis=0))
-        boosted: Floats = weights / variance + components.T @ (components @ weights) / main_variance
-        return boosted
+    # Centring and the components enter through these narrow tables, so the rows stay sparse.
+    along_mean = labelled @ mean
+    along_main = labelled @ components.T - components @ mean
 
-    def kernel(dual: Floats) -> Floats:
-        weights = item_weights(dual)
-        scores = (labelled @ weights - mean @ weights).reshape(shape)
-        product: Floats = (scores * trains).ravel() + RIDGE * dual
+    def kernel(flat: Floats) -> Floats:
+        dual = flat.reshape(len(target), -1)
+        total = dual.sum(axis=0)
+        scores = labelled @ (labelled.T @ dual) - np.outer(along_mean, total)
+        scores -= along_mean @ dual - (mean @ mean) * total
+        scores = scores / variance + along_main @ (along_main.T @ dual / main_variance)
+        product: Floats = (scores.reshape(shape) * trains).ravel() + RIDGE * flat
         return product
 
     wanted = (target[:, None, :-1] * trains).astype(np.float32).ravel()
     operator = LinearOperator((len(wanted),) * 2, kernel, dtype=np.float32)
     dual, _ = cg(operator, wanted, rtol=1e-2, maxiter=100)
-    weights = item_weights(dual).reshape(-1, *shape[1:])
+    dual = dual.reshape(len(target), -1)
+    weights = (labelled.T @ dual - np.outer(mean, dual.sum(axis=0))) / variance
+    weights += components.T @ (along_main.T @ dual / main_variance)
+    weights = weights.reshape(-1, *shape[1:])
     return np.concatenate([weights, -weights.sum(axis=2, keepdims=True)], axis=2)

@@ -1,6 +1,7 @@
 """Run the method that the settings name."""
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from fairrec.audit.statistic import MeanScore
 from fairrec.data.split import Rows
@@ -58,10 +59,12 @@ def _correct_scores(
         base, statistic, judge, name=spec.method, learning_rate=rate, device=device, on_step=on_step
     )
     weight = statistic.weight
-    if spec.method == "drfo":
-        run_drfo(tuning, RobustPenalty(AmbiguitySet(knowledge, weight), weight, spec.drfo))
-    else:
-        groups = GROUPS[spec.method](knowledge)
-        penalty = GapPenalty(groups, knowledge.membership.n_groups, weight)
-        search_strengths(tuning, penalty, spec.penalty)
+    # NumPy and torch take turns here, and NumPy's idle threads would spin on torch's cores.
+    with threadpool_limits(1, "blas"):
+        if spec.method == "drfo":
+            run_drfo(tuning, RobustPenalty(AmbiguitySet(knowledge, weight), weight, spec.drfo))
+        else:
+            groups = GROUPS[spec.method](knowledge)
+            penalty = GapPenalty(groups, knowledge.membership.n_groups, weight)
+            search_strengths(tuning, penalty, spec.penalty)
     return tuning.result()

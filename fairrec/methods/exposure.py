@@ -65,10 +65,11 @@ def correct_exposure(
         on_step(fraction, Step(stage=spec.method, step=step, metrics=metrics))
         return point, candidate
 
+    passes = _passes(study, base, float((path.start.gaps + Z95 * judge.sds).max()))
     point = inside = path.start
     # Where the gap is lost in its own uncertainty, a stronger correction only costs.
     good_enough = NEAR_BEST * judge.sds.max() ** 2
-    for strength in STRENGTHS if path.directions.any() else []:
+    for strength in STRENGTHS if path.directions.any() and not passes else []:
         point, candidate = attempt(point, strength)
         inside = point if candidate.within_budget else inside
         if np.hypot(candidate.gap, candidate.gap_sd) ** 2 <= good_enough:
@@ -84,7 +85,6 @@ def correct_exposure(
             else:
                 outside = point.strength
 
-    passes = _passes(study, base, float((path.start.gaps + Z95 * judge.sds).max()))
     chosen = choose_weakest(frontier, base_passes=passes)
     return path.weights(betas[chosen.strength]) if chosen.strength else base, frontier
 
