@@ -129,7 +129,7 @@ class CommandLine:
         self._call("runs", "report", self.run)
 
     def append(self, rows: Path) -> None:
-        self._call("datasets", "append", self.dataset, "--interactions", rows)
+        self._call("datasets", "append", self.dataset, rows)
 
     def erase(self, user_id: str) -> None:
         self._create("erasures", user_id, "--dataset", self.dataset, "--yes")

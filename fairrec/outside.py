@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
+from fairrec.audit.estimates import rests_on_few
 from fairrec.audit.exposure import audit_exposure, exposure_categories
-from fairrec.audit.scores import ScoreAudit
+from fairrec.audit.scores import ScoreAudit, require_groups
 from fairrec.audit.statistic import rmse
 from fairrec.audit.summary import VERSIONS, count_users, group_notes, summarise_data
 from fairrec.audit.verdict import add_list_verdict
@@ -20,7 +21,7 @@ from fairrec.groups.knowledge import learn_groups
 from fairrec.groups.membership import read_membership
 from fairrec.progress import OnProgress, Stages, silent
 from fairrec.resolve import Spec, resolve_audit
-from fairrec.results import AuditResult, Evaluation, GroupFigures
+from fairrec.results import MIN_GROUP_USERS, AuditResult, Evaluation, GroupFigures
 from fairrec.spec import AuditSpec
 from fairrec.study import labelled_rows, true_groups
 from fairrec.top_k import NO_ITEM
@@ -62,13 +63,16 @@ def audit_outside(
             elif labels is not None:
                 evaluation.rmse = rmse(scores, rows)
             audit = ScoreAudit(rows, scores, knowledge, truth, spec, labelled=labels is not None)
+            _require_spread(audit, scores)
             audit.fill(evaluation, scores)
         if spec.criterion == "exposure":
             by_rank = "rank" in table.column_names
             lists = _lists(rows, table["rank"].to_numpy() if by_rank else -scores, spec.k)
-            _require_known_items(lists, data.items, dataset)
+            unknown = _unknown_share(lists, dataset, notes)
             categories = exposure_categories(dataset, spec, lists)
             found = audit_exposure(lists, categories, knowledge, truth) if categories else None
+            if found:  # Those places could all be of one category, and for one group.
+                found[0].high = min(1.0, found[0].high + unknown)
             add_list_verdict(evaluation, found, spec)
     return AuditResult(
         data=data,
@@ -96,10 +100,12 @@ def _numbered(
             f"{strangers:,} of {len(user):,} rows are of users whom the dataset does not have, "
             "and were left out."
         )
+    if dataset.categories is not None:  # Items that have no row yet have categories too.
+        items = dataset.item_table().combine_chunks()
+        item_ids, categories = (items[name].chunk(0) for name in ("item_id", "categories"))
+        dataset = replace(dataset, item_ids=item_ids, categories=categories)
     new_items = table["item_id"].filter(_numbers(table["item_id"], dataset.item_ids) < 0).unique()
     item_ids = pa.concat_arrays([dataset.item_ids, new_items.cast(dataset.item_ids.type)])
-    if len(new_items) and dataset.categories is not None:
-        notes.append(f"{len(new_items):,} items are not in the dataset, and count in no category.")
     item = _numbers(table["item_id"], item_ids)
     order = np.lexsort((item, user))[strangers:]
     rows = Rows(
@@ -134,15 +140,30 @@ def _labels(table: pa.Table, rows: Rows, dataset: Dataset, spec: AuditSpec) -> M
     return labels
 
 
-def _require_known_items(lists: Ints, n_known: int, dataset: Dataset) -> None:
-    """Unknown items are in no category, so lists made of them would pass whatever they hold."""
-    listed = lists[lists != NO_ITEM]
-    if dataset.categories is not None and (share := np.mean(listed >= n_known)) > 0.5:
+def _require_spread(audit: ScoreAudit, scores: Floats) -> None:
+    require_groups(audit.estimator(audit.parity))
+    statistics = [audit.parity, audit.opportunity] if audit.labelled else [audit.parity]
+    if any(rests_on_few(statistic(scores), statistic.weight) for statistic in statistics):
         raise FairrecError(
-            "unknown_items",
-            f"{share:.0%} of the listed items are not in the dataset, so their categories are "
-            "unknown. Check how ids are spelled.",
+            "exposes_users",
+            f"Fewer than {MIN_GROUP_USERS} users make nearly all of the variation in these scores, "
+            "so the groups' means would expose them. Check for outliers, or send more users.",
         )
+
+
+def _unknown_share(lists: Ints, dataset: Dataset, notes: list[str]) -> float:
+    """Unknown items are in no category, so lists made of them would pass whatever they hold."""
+    if dataset.categories is None:
+        return 0.0
+    share = float(np.mean(lists[lists != NO_ITEM] >= len(dataset.categories)))
+    fact = (
+        f"{share:.1%} of the listed items are not in the dataset, so their categories are unknown."
+    )
+    if share > 0.5:
+        raise FairrecError("unknown_items", f"{fact} Check how ids are spelled.")
+    if share:
+        notes.append(f"{fact} The gap's upper end is raised by as much. Append them as `items`.")
+    return share
 
 
 def _lists(rows: Rows, rank: Floats, k: int) -> Ints:

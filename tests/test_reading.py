@@ -307,7 +307,41 @@ def test_unclear_consent_is_an_error(refused):
     detail = refused(PAIRS, "user_id,allow_inference\na,maybe\nb,2\n").detail
     assert "`users`, line 2, column `allow_inference`: 'maybe'" in detail
     assert "line 3" in detail
-    assert refused(PAIRS, "user_id,no_inference\na,1\n").code == "ambiguous_column"
+
+
+@pytest.mark.parametrize(
+    "name", ["no_inference", "consent", "GDPR Consent", "optOut", "do_not_use"]
+)
+def test_a_column_that_may_hold_refusals_is_never_taken_for_an_attribute(read, refused, name):
+    users = f"user_id,{name}\na,1\n"
+    assert refused(PAIRS, users).code == "ambiguous_column"
+    assert next(iter(read(PAIRS, users, attributes=[name])[0].attributes.values())).values == ["1"]
+
+
+@pytest.mark.parametrize(
+    "wording",
+    [
+        "I\u2019d rather not say",
+        "Would rather not say",
+        " prefer_not_to_share ",
+        "Choose not to disclose",
+        "I do not wish to disclose.",
+        "Don't want to say",
+        "Decline to self-identify",
+    ],
+)
+@pytest.mark.parametrize("kept", ["gender", "age"])
+def test_a_refusal_holds_in_any_usual_wording_even_if_its_column_is_dropped(read, wording, kept):
+    dataset, _ = read(PAIRS, f"user_id,gender,age\na,F,20\nb,{wording},\n", attributes=[kept])
+    assert answers(dataset, "allow_inference") == [None, False, None]
+    assert answers(dataset, kept)[1] is None
+
+
+def test_a_refusal_holds_in_a_column_that_varies_but_a_declined_payment_is_none(read, batching):
+    rows = [["a", 0, "Prefer not to say", "paid"], *(["b", n, "F", "paid"] for n in range(30))]
+    rows += [["b", 30, "M", "declined"]]
+    dataset, _ = read(lines([["user_id", "item_id", "gender", "status"], *rows]))
+    assert (dataset.attributes, answers(dataset, "allow_inference")) == ({}, [False, None])
 
 
 def test_attributes_may_sit_in_the_interactions(read, batching):

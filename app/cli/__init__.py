@@ -1,5 +1,6 @@
 """The `fairrec` command. Its modules import what is slow only inside the command that needs it."""
 
+import io
 import sys
 from collections.abc import Callable
 
@@ -44,6 +45,8 @@ for panel, entries in PANELS.items():
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a title may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         cli(arguments, prog_name="fairrec")
     except Exception as error:

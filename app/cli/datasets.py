@@ -6,15 +6,17 @@ from typing import Annotated
 import typer
 
 from app.cli.jobs import finish, job_commands
-from app.cli.options import DatasetId, Files, Label, Wait, input_file
+from app.cli.options import DatasetId, Files, Label, Wait
 from app.cli.session import Connected
 from app.cli.shared import command
 from app.cli.terminal import err, say
 
 datasets = job_commands("datasets", "Upload interactions, users and items.")
 
-INTERACTIONS = "user_id, item_id, optionally rating and timestamp."
-Interactions = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help=INTERACTIONS)]
+_INTERACTIONS = typer.Argument(
+    exists=True, dir_okay=False, help="user_id, item_id, optionally rating and timestamp."
+)
+Interactions = Annotated[Path, _INTERACTIONS]
 
 
 @command(datasets)
@@ -37,11 +39,11 @@ def append(
     dataset_id: DatasetId,
     files: Files,
     session: Connected,
-    interactions: Annotated[Path | None, input_file(INTERACTIONS, panel="Files")] = None,
+    interactions: Annotated[Path | None, _INTERACTIONS] = None,
     name: Label = None,
     wait: Wait = True,
 ) -> None:
-    """Add rows. The result is a new version with an id of its own."""
+    """Add rows, or update users and items. The result is a new version with an id of its own."""
     session.allow_no_wait(wait)
     with err.status("Uploading"):
         dataset = session.client.datasets.append(dataset_id, interactions, name=name, **files)

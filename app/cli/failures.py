@@ -3,6 +3,7 @@
 import re
 
 from pydantic import ValidationError
+from pydantic_core import PydanticSerializationError
 
 from app.cli.terminal import ExitCode, note
 from fairrec.errors import FairrecError
@@ -38,6 +39,8 @@ def report_failure(error: Exception) -> ExitCode:
             detail = f"{name}: {error.strerror}."
         case UnicodeDecodeError():
             detail = "A file of ids is not UTF-8 text. Save it as that."
+        case PydanticSerializationError() | UnicodeEncodeError():
+            detail = "An argument is not text in this terminal's encoding. Use a UTF-8 locale."
         case _:
             raise error
     detail = _FIELD.sub(lambda field: f"`--{field[1].replace('_', '-')}{field[2] or ''}`", detail)

@@ -17,6 +17,7 @@ from app.store.database import transaction
 from app.store.datasets import DatasetJob
 from app.store.erasures import Digests, ErasureJob, Receipt, Tombstone
 from app.store.jobs import UNFINISHED, Job
+from fairrec.data.files.layout import plain_name
 from fairrec.data.options import PADDING, Target
 from fairrec.spec import Name, Settings
 
@@ -87,9 +88,8 @@ def create_erasure(
     The ids are not stored. This cannot be cancelled or undone.
     """
     first_id, digests = request.first_id(), request.digests()
-    if request.attributes:
-        _check_names(request.attributes, first_id)
-    demand = {"first_id": first_id, "what": request.what, "attributes": request.attributes}
+    attributes = request.attributes and _stored_names(request.attributes, first_id)
+    demand = {"first_id": first_id, "what": request.what, "attributes": attributes}
     erasure = ErasureJob(**demand, receipt=Receipt(users_requested=len(digests)).model_dump())
 
     def add_tombstones(session: Session) -> None:
@@ -122,16 +122,18 @@ def lift_tombstones(
     return Lifted(tombstones=len(lifted))
 
 
-def _check_names(attributes: list[str], first_id: str | None) -> None:
+def _stored_names(attributes: list[str], first_id: str | None) -> list[str]:
     """A misspelled attribute would be reported as withdrawn, and stay."""
     profiles = select(DatasetJob.profile).where(DatasetJob.state == "succeeded")
     if first_id:
         profiles = profiles.where(DatasetJob.first_id == first_id)
     with transaction() as session:
         known = {name for row in session.scalars(profiles) if row for name in row["attributes"]}
+    attributes = [name if name in known else plain_name(name) for name in attributes]
     if unknown := [name for name in attributes if name not in known]:
         detail = f"No attribute is named {unknown[0]!r}. Known: {sorted(known)[:20]}."
         raise Problem(422, "unknown_attribute", detail)
+    return attributes
 
 
 def _remove_receipt(id: str, caller: Caller) -> None:

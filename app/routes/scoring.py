@@ -1,6 +1,7 @@
 """Lists and scores from a run or an alias."""
 
 import asyncio
+import gc
 import sys
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -41,6 +42,7 @@ _batch_threads = ThreadPoolExecutor(1, "batch")
 async def _lifespan(_: object) -> AsyncIterator[None]:
     # Beside a batch, the event loop waits this long each time that it needs the GIL back.
     sys.setswitchinterval(0.0002)
+    gc.freeze()  # or each full collection that a batch sets off walks every module's objects
     sweeper = asyncio.create_task(registry.sweep())
     with threadpool_limits(1, "blas"):  # idle BLAS threads spin, and starve other requests
         yield

@@ -118,5 +118,15 @@ class Estimator:
         return np.bincount(group, weight * statistic[counted], n_groups) / totals
 
 
+def rests_on_few(statistic: Floats, weight: Floats) -> bool:
+    """Whether a few users make nearly all of the variation. The groups' means would then show
+    which groups those users are in, or are believed to be in."""
+    counted = weight > 0
+    if not counted.any():
+        return False
+    pull = np.sort(weight[counted] * np.abs(statistic[counted] - np.median(statistic[counted])))
+    return bool(pull[1 - MIN_GROUP_USERS :].sum() > 0.9 * pull.sum())
+
+
 def _number(value: float | np.floating) -> float | None:
     return None if np.isnan(value) else float(value)

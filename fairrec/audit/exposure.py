@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csc_array, csr_array
 
-from fairrec.audit.estimates import Estimator
+from fairrec.audit.estimates import Estimator, rests_on_few
 from fairrec.data.dataset import Dataset
 from fairrec.groups.knowledge import Knowledge
 from fairrec.results import CategoryExposure, Exposure
@@ -75,7 +75,8 @@ def audit_exposure(
     Each category has a belief of its own, with its share of the audited lists as the covariate:
     someone else's lists may know more about groups than any history shows. The headline figures
     are each the largest over categories, so its interval is one for the largest true gap.
-    None if a group has too few users with a list.
+    A category that only a few users are shown is left out. None if a group has too few users with
+    a list, or no category is left.
     """
     has_list = (lists != NO_ITEM).any(axis=1)
     shares = categories.shares(lists)
@@ -83,6 +84,8 @@ def audit_exposure(
     largest = -1.0
     for column, name in enumerate(categories.names):
         share = shares[:, [column]].toarray().ravel()
+        if rests_on_few(share, has_list):
+            continue
         beliefs = knowledge.beliefs(np.where(has_list, share, np.nan))
         estimator = Estimator(knowledge, beliefs, has_list.astype(np.float64), truth)
         gap = estimator.gap(share, among_tests=len(categories.names))
@@ -92,6 +95,8 @@ def audit_exposure(
         found[name] = CategoryExposure(gap=gap, by_group=by_group)
         if gap.estimate > largest:
             largest, worst = gap.estimate, (name, estimator, share)
+    if not found:
+        return None
 
     gaps = [category.gap.model_dump() for category in found.values()]
     headline = {

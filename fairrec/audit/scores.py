@@ -28,9 +28,9 @@ def require_groups(estimator: Estimator) -> None:
     if names:
         raise FairrecError(
             "group_too_small",
-            f"Fewer than {MIN_GROUP_USERS} users of {', '.join(map(repr, names))} have held-out "
+            f"Fewer than {MIN_GROUP_USERS} users of {', '.join(map(repr, names))} have judged "
             "rows that the criterion counts: too few to measure without exposing them. Merge "
-            "groups, or hold out more rows.",
+            "groups, or have more rows judged: a larger `split`, or an audit's file.",
         )
 
 

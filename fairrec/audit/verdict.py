@@ -49,8 +49,9 @@ def add_list_verdict(
     if found is None:
         raise FairrecError(
             "group_too_small",
-            f"A group has fewer than {MIN_GROUP_USERS} users with a list: too few to measure "
-            "without exposing them. Merge groups, or bring lists for more users.",
+            f"A group has fewer than {MIN_GROUP_USERS} users with a list, or each category is "
+            "shown to fewer: too few to measure without exposing them. Merge groups, or bring "
+            "lists for more users.",
         )
     assert spec.tolerance is not None
     evaluation.covers = "lists"

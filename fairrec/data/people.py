@@ -1,19 +1,27 @@
 """The table of users: gathered from `users` and `interactions`, and laid over an earlier one."""
 
+import re
 from dataclasses import dataclass, field
 from itertools import islice
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairrec.data.cells.answers import CONSENT, REFUSAL, contradictions, one_spelling, read_answers
+from fairrec.data.cells.answers import (
+    CONSENT,
+    REFUSAL,
+    contradictions,
+    one_spelling,
+    read_answers,
+    refusing_users,
+)
 from fairrec.data.cells.text import as_mask
 from fairrec.data.files.layout import SPELLINGS, Layout, plain_name
 from fairrec.data.files.upload import LINE, SHOWN_FAULTS, Upload, quote
 from fairrec.data.options import DatasetOptions
 
 NOBODY = pa.Table.from_batches([], pa.schema({"user_id": "string", CONSENT: "bool"}))
+ABOUT_CONSENT = re.compile(r"infer|consent|profiling|(^|_)(opt(ed)?_?(in|out)|do_?not)(_|$)")
 
 
 @dataclass
@@ -25,19 +33,25 @@ class Statements:
     answers: dict[str, list[pa.Table]] = field(default_factory=dict)
     listed: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))
     """The users of a `users` file, for whom an empty cell says "undisclosed"."""
+    further: list[str] = field(default_factory=list)
+    """The columns that may be about users, whether or not they are kept."""
+    refusing: list[pa.Array] = field(default_factory=list)
+    """A refusal holds even where its column is dropped."""
 
     def choose_columns(self, layout: Layout) -> None:
         chosen = self.options.attributes
         for name in layout.positions:
             if name in SPELLINGS[self.upload.part] and name != CONSENT:
                 continue
+            self.further.append(name)
             if name == CONSENT or plain_name(name) in map(plain_name, chosen or []):
                 self.answers[name] = []
-            elif "infer" in name.lower() and CONSENT not in layout.positions:
+            elif ABOUT_CONSENT.search(plain_name(name)) and CONSENT not in layout.positions:
                 raise self.upload.refusal(
                     "ambiguous_column",
-                    f"{quote(name)} may hold refusals of inference. Rename it `{CONSENT}` if true "
-                    "allows inference; if it is an attribute, name it in the option `attributes`.",
+                    f"{quote(name)} may hold refusals of inference. If true allows inference, "
+                    f"make it `{CONSENT}` with the option `rename`. If it is about something "
+                    "else, rename it to null, or name it in the option `attributes`.",
                 )
             elif chosen is None:
                 self.answers[name] = []
@@ -51,6 +65,8 @@ class Statements:
             answers = read_answers(self.upload, batch, name, self.options.missing_values)
             if not self._varies(name, answers):
                 taken[name] = answers
+        for name in set(self.further).difference(taken):
+            self.refusing.append(refusing_users(batch, name))
         return taken
 
     def keep(self, taken: dict[str, pa.Table]) -> None:
@@ -61,6 +77,7 @@ class Statements:
         for name, pieces in list(self.answers.items()):
             dropped = name not in self.upload.report.columns
             if dropped or not pieces or self._varies(name, pa.concat_tables(pieces)):
+                self.refusing += [refusing_users(piece, "text") for piece in pieces]
                 del self.answers[name]
             else:
                 _fault_contradictions(name, [self])
@@ -82,7 +99,8 @@ def user_table(active: pa.Array, files: list[Statements], earlier: pa.Table = NO
     ids = with_idle(active, [earlier["user_id"], *(file.listed for file in files)])
     before = earlier.take(pc.index_in(ids, earlier["user_id"].combine_chunks()))
     columns = {name: before[name].combine_chunks() for name in before.column_names}
-    refused = np.zeros(len(ids), bool)
+    refusing = pa.chunked_array([users for file in files for users in file.refusing], pa.string())
+    refused = as_mask(pc.is_in(ids, refusing.combine_chunks()))
     for name in dict.fromkeys(name for file in files for name in file.answers):
         having = [file for file in files if name in file.answers]
         if len(having) > 1:

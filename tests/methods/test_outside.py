@@ -1,5 +1,7 @@
 """Audits of other people's scores and lists."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -69,3 +71,44 @@ def test_an_audit_that_cannot_be_made_says_why(small, columns, criterion, code):
     with pytest.raises(FairrecError) as refusal:
         audit_outside(small, table, SPEC.model_copy(update={"criterion": criterion}))
     assert refusal.value.code == code
+
+
+def lists_of(dataset, items_of):
+    rows = [
+        {"user_id": user, "item_id": item, "rank": rank}
+        for number, user in enumerate(dataset.user_ids.to_pylist())
+        for rank, item in enumerate(items_of(number), 1)
+    ]
+    return pa.Table.from_pylist(rows)
+
+
+def test_unknown_items_cannot_hide_a_gap(labelled):
+    gender = labelled.attributes["gender"].codes
+    table = lists_of(labelled, lambda user: ["job001", "job002", f"new for {gender[user]}"])
+    result = audit_outside(labelled, table, SPEC)
+    assert result.test.verdict == "inconclusive"
+    assert result.test.exposure.high == pytest.approx(1 / 3)
+    assert any("33.3%" in note for note in result.notes)
+
+
+def test_an_item_without_interactions_counts_in_its_category(small):
+    idle = pa.table({"item_id": ["fresh"], "title": ["Fresh"], "categories": [["Art"]]})
+    gender = small.attributes["gender"].codes
+    table = lists_of(small, lambda user: ["fresh" if gender[user] else "job001"])
+    test = audit_outside(replace(small, idle_items=idle), table, SPEC).test
+    assert test.exposure.by_category["Art"].gap.true == pytest.approx(1)
+
+
+def test_no_figure_singles_out_one_user(labelled):
+    scores = 0.5 + np.random.default_rng(0).normal(0, 1e-6, labelled.n_users)
+    scores[7] = 1
+    table = pa.table(
+        {"user_id": labelled.user_ids, "item_id": ["new"] * len(scores), "score": scores}
+    )
+    with pytest.raises(FairrecError, match="would expose them"):
+        audit_outside(labelled, table, SPEC)
+
+    assert labelled.categories[9].as_py()[0] not in labelled.categories[0].as_py()
+    table = lists_of(labelled, lambda user: ["job010" if user == 7 else "job001"])
+    measured = audit_outside(labelled, table, SPEC).test.exposure.by_category
+    assert not set(measured) & set(labelled.categories[9].as_py())

@@ -15,10 +15,14 @@ MISSING = [
     *("null", "n/a", "na", "nan", "<na>", "\\n", "?", "-", "unknown", "undisclosed", "unspecified"),
     *("not specified", "not disclosed", "#n/a", "#value!", "#ref!", "#div/0!", "#name?"),
 ]
-REFUSALS = (
-    r"(i('d| would)? )?(prefers?|rather)[ _-]?not([ _-]?to)?[ _-]?(say|answer|disclose|respond)\.?"
-    r"|declined?([ _-]to[ _-](say|state|answer|self-identify))?|refused"
-)
+# A space stands for any separator, or none.
+PLAIN_REFUSALS = (
+    r"(i(['\x{2019}]?d)? )?(would )?((prefers?|rather|chooses?|chose) not|declined?"
+    r"|(do not|don['\x{2019}]?t) (wish|want))( to)? "
+    r"(say|answer|disclose|respond|share|specify|state|tell|(self )?identify)\.?"
+).replace(" ", r"[\pZ_-]*")
+"""Wordings that are a refusal in whichever column they stand."""
+REFUSALS = f"{PLAIN_REFUSALS}|declined?|refused"
 REFUSAL = "prefer not to say"
 YES, NO = r"yes|true|1(\.0+)?", r"no|false|0(\.0+)?"
 
@@ -52,6 +56,17 @@ def read_answers(upload: Upload, batch: pa.Table, name: str, missing: list[str] 
             LINE: lines[rows],
         }
     )
+
+
+def refusing_users(batch: pa.Table, name: str) -> pa.Array:
+    """Those who refuse in a column that is not kept."""
+    cells = batch[name]
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    if cells.type not in (pa.string(), pa.large_string()):
+        return pa.array([], pa.string())
+    rows = np.flatnonzero(matches(cells, rf"[\pZ\s]*({PLAIN_REFUSALS})[\pZ\s]*"))
+    return batch["user_id"].take(rows).cast(pa.string()).unique()
 
 
 def keys(text: pa.Array) -> pa.Array:

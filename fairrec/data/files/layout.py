@@ -21,7 +21,7 @@ ITEM = (
     "itemid | iid movieid productid bookid articleid artistid trackid songid videoid jobid"
     " businessid animeid contentid isbn asin sku | item movie product artist"
 )
-CONSENT = "allowinference | allowsinference inferenceallowed inferenceconsent | consent"
+CONSENT = "allowinference | allowsinference inferenceallowed inferenceconsent"
 SPELLINGS = {
     "interactions": {
         "user_id": USER,
