@@ -5,11 +5,11 @@ python -m benchmarks.training DATA_FOLDER [--device cuda]
 
 import argparse
 import time
-from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from app.launch import running_service
 from benchmarks.cases import cases
@@ -33,26 +33,30 @@ SHAPES = [(5500, 4000, 200), (50_000, 200_000, 19.6)]
 QUICK = {"regularisation": 4, "max_steps": 3}
 
 
-def drfo_steps(study: Study, device: torch.device) -> tuple[Callable, Callable]:
+def drfo_seconds(study: Study, device: torch.device, repeats: int) -> tuple[float, float]:
     """Lines 8 to 12 of Algorithm 1, and the five sparse calls inside them on their own."""
     statistic = MeanScore(study.split.train, study.spec)
     base = base_model(study, device, lambda *_: None, None).weights
     trainer = Trainer(base, Batch(statistic.rows, device, statistic), 1e-3)
     ambiguity = AmbiguitySet(study.knowledge, statistic.weight)
     penalty = RobustPenalty(ambiguity, statistic.weight, study.spec.drfo)
-    pattern, model = trainer.batch.blocks[0].pattern, trainer.model
+    model = trainer.model
 
     def kernels() -> float:
-        values = pattern.dots(model.users, model.items)
-        pattern.spread(pattern.totals(values))
-        pattern.sum_by_user(values, model.items)
-        return pattern.sum_by_item(values, model.users)[0, 0].item()
+        for block in trainer.batch.blocks:
+            pattern, users = block.pattern, model.users[block.users]
+            values = pattern.dots(users, model.items)
+            pattern.spread(pattern.totals(values))
+            pattern.sum_by_user(values, model.items)
+            sums = pattern.sum_by_item(values, users)
+        return sums[0, 0].item()
 
     def step() -> float:
         trainer.step(penalty)
         return model.offset.item()  # waits for a GPU
 
-    return step, kernels
+    with threadpool_limits(1, "blas"):  # as in a run
+        return median_seconds(step, repeats), median_seconds(kernels, repeats)
 
 
 def print_cost_of_a_row(device: torch.device) -> None:
@@ -62,7 +66,7 @@ def print_cost_of_a_row(device: torch.device) -> None:
             data = sample_dataset(users=users * times, items=items, rows_per_user=rows_per_user)
             spec = RunSpec(method="drfo", attribute="gender", assume_consent=True, model=QUICK)
             study = prepare_study(data, resolve(spec, describe(data)))
-            seconds = median_seconds(drfo_steps(study, device)[0], 7)
+            seconds = drfo_seconds(study, device, 9)[0]
             costs.append(f"{1e9 * seconds / len(study.split.train):.1f} ns at {len(data.user):,}")
         print(f"A step's cost a row, {items:,} items: {', '.join(costs)}")
 
@@ -99,7 +103,7 @@ def main() -> None:
     study = prepare_study(case.dataset, resolve(spec, describe(case.dataset)))
     plain = plain_step_seconds(study.split.train, device=arguments.device)
     device = torch.device(arguments.device)
-    step, kernels = (median_seconds(work, 200) for work in drfo_steps(study, device))
+    step, kernels = drfo_seconds(study, device, 200)
     print(f"A plain-autograd step on {len(study.split.train):,} rows: {1000 * plain:.0f} ms")
     print(f"A DRFO step: {1000 * step:.2f} ms, {plain / step:.0f}x faster")
     print(f"Its bare sparse kernels: {1000 * kernels:.2f} ms; the step is {step / kernels:.2f}x")
