@@ -288,6 +288,11 @@ def test_blanks_are_undisclosed(read, blank):
     assert answers(dataset, "allow_inference") == [None] * 3
 
 
+def test_white_space_that_is_no_padding_is_an_id_in_both_parsers(read):
+    for ending in ("", "\n"):  # an empty line calls for the second parser
+        assert read(f"{PAIRS}{ending}\f,\f\n")[0].n_users == 4
+
+
 def test_missing_values_replaces_the_list_but_a_refusal_holds(read):
     users = "user_id,gender,allow_inference\na,2,\nb,unknown,\nc,Prefer not to say,yes\n"
     dataset, _ = read(PAIRS, users, missing_values=["2"])

@@ -20,6 +20,7 @@ import pyarrow.csv
 from fairrec.data.files.layout import HEAD_ROWS, RECBOLE_TYPE, Layout, Record, find_header, lay_out
 from fairrec.data.files.text import Block
 from fairrec.data.files.upload import LINE, SHOWN_FAULTS, Upload, in_parallel
+from fairrec.data.options import PADDING
 
 SEPARATORS = ["::", "\t", ";", "|", ","]
 
@@ -173,7 +174,9 @@ def _parse_irregular(
 def _full_rows(upload: Upload, layout: Layout, records: Iterator[Record]) -> Iterator[Record]:
     needed = max(layout.positions.values()) + 1
     for line, cells in records:
-        if not any(map(str.strip, cells)):
+        # In a full row, white space other than padding is an id, as it is to the other parser.
+        blank = PADDING if len(cells) >= needed else None
+        if not any(cell.strip(blank) for cell in cells):
             with upload.lock:
                 upload.report.empty_rows += 1
         elif len(cells) < needed or any(map(str.strip, cells[layout.width :])):
