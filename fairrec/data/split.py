@@ -8,7 +8,7 @@ import numpy as np
 
 from fairrec.errors import FairrecError
 from fairrec.spec import SplitSpec
-from fairrec.types import Floats, Ints, Mask
+from fairrec.types import Ints, Mask
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,6 @@ class Rows:
     @cached_property
     def counts(self) -> Ints:
         return np.diff(self.offsets)
-
-    def user_means(self, values: Floats) -> Floats:
-        """Each user's mean of one value a row; 0 for a user with no rows."""
-        means: Floats = np.bincount(self.user, values, self.n_users) / np.maximum(self.counts, 1)
-        return means
 
 
 @dataclass(frozen=True)

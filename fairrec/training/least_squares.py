@@ -121,7 +121,7 @@ class LeastSquares:
 
     def sweep(self, users: Tensor, items: Tensor, loss: Loss, sweeps: int) -> tuple[Tensor, Tensor]:
         """Improve the two sides in turn."""
-        user_ridge = loss.regularisation * history_scale(self.users.counts)
+        user_ridge = self._user_ridge(loss)
         item_ridge = (self.items.counts + 1) ** loss.popularity_penalty
         item_ridge *= loss.regularisation / self.items.mean(item_ridge)
         confidence = loss.confidence
@@ -132,8 +132,12 @@ class LeastSquares:
 
     def solve_users(self, users: Tensor, items: Tensor, loss: Loss) -> Tensor:
         """The factors that a new user with each history would get."""
-        ridge = loss.regularisation * history_scale(self.users.counts)
+        ridge = self._user_ridge(loss)
         return self.users.descend(users, items, loss.confidence, ridge, steps=SOLVING_STEPS)
+
+    def _user_ridge(self, loss: Loss) -> Tensor:
+        ridge: Tensor = loss.regularisation * history_scale(self.users.counts)
+        return ridge
 
 
 def _row_dots(left: Tensor, right: Tensor) -> Tensor:

@@ -112,8 +112,8 @@ class Batch:
         assert statistic is not None
         counts = np.maximum(statistic.counts, 1)
         counted = [s if statistic.counted is None else s * block.labels for block, s in scored]
-        totals = map(Pattern.totals, (block.pattern for block in self.blocks), counted)
-        means = torch.cat(list(totals)).cpu().numpy() / counts
+        totals = [b.pattern.totals(s) for b, s in zip(self.blocks, counted, strict=True)]
+        means = torch.cat(totals).cpu().numpy() / counts
         pull = counted[0].new_tensor(penalty(means) * len(statistic.rows) / counts)
         for (block, scores), moving in zip(scored, counted, strict=True):
             # Through the sigmoid, a row's score moves with s (1 - s).
