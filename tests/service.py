@@ -4,6 +4,7 @@ import json
 import os
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 import httpx
 import psutil
@@ -157,7 +158,12 @@ class Stack:
         return [json.loads(line) for line in lines]
 
     def files(self):
-        return sorted(path for path in (self.home / "files").rglob("*") if path.is_file())
+        return files_under(self.home / "files")
+
+
+def files_under(folder):
+    """Unlike `rglob`, `os.walk` goes on when the running service deletes a folder on its way."""
+    return sorted(Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from fairrec.data.options import PADDING
 from fairrec.data.sample import write_sample
 from tests.servers import eventually
-from tests.service import FAIR, QUICK, Api, new_stack, path_of
+from tests.service import FAIR, QUICK, Api, files_under, new_stack, path_of
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,7 @@ def fallback(api, model, user_id):
 def traces(stack, user_id):
     """Every file under the home folder, raw and decoded, and every table, that holds the id."""
     found = []
-    for file in filter(lambda path: path.is_file(), stack.home.rglob("*")):
+    for file in files_under(stack.home):
         try:
             content = file.read_bytes()
         except FileNotFoundError:

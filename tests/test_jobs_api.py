@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from tests.servers import eventually
-from tests.service import QUICK, path_of, refusal, start_long_run, trainer_of
+from tests.service import QUICK, files_under, path_of, refusal, start_long_run, trainer_of
 
 TINY = "user_id,item_id\nu1,i1\nu2,i1\n"
 
@@ -108,7 +108,8 @@ def test_deleting_frees_files_but_spares_what_is_in_use(api, stack, small_files)
 def test_any_file_name_is_stored_safely(api, stack, name):
     dataset = api.finish(api.post("/v1/datasets", files={"interactions": (name, TINY)}))
     assert dataset["profile"]["users"] == 2
-    eventually(lambda: not list(stack.home.rglob("escape.csv")))  # it goes with the uploads
+    # It goes with the uploads.
+    eventually(lambda: "escape.csv" not in {file.name for file in files_under(stack.home)})
 
 
 def test_an_id_of_another_kind_or_shape_is_not_found(api, dataset):
