@@ -18,6 +18,7 @@ from fairrec.types import Floats, Ints, Mask
 
 _BLOCK_USERS = 512
 _BLOCK_PAIRS = 2**11
+_MAX_KINDS = 2**14
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,10 @@ class Scorer:
     factors: Floats
     bias: Floats
     sigmoid: bool
+    uncorrected: Floats
+    """`factors` before any exposure correction. It and `user_length` only arrange the tiles."""
+    user_length: float
+    """Of a user's factors that are longer than most: such users reach the most tiles."""
 
     def exact(self, user_factors: Floats, user_bias: Floats | float, items: Ints) -> Floats:
         """The scores of `items`, for one user or for one user each."""
@@ -62,10 +67,7 @@ class Scorer:
         allowed: Mask | None,
     ) -> tuple[Ints, Floats]:
         """`one_list` for many users, a block of bounded size at a time."""
-        if allowed is None:
-            tiles = self._tiles
-        else:
-            tiles = Tiles(self.factors, self.bias, self._by_promise[allowed[self._by_promise]])
+        tiles = self._all_tiles if allowed is None else self._tiles(allowed)
         items, scores = np.empty((len(users), k), np.int32), np.empty((len(users), k))
 
         def fill(rows: Ints) -> None:
@@ -82,19 +84,32 @@ class Scorer:
             exact = self.pairs(factors, user_bias[block], *pairs)
             items[rows], scores[rows] = top_k.best_of_block(*pairs, exact, len(block), k)
 
-        for_each(fill, np.array_split(np.arange(len(users)), len(users) // _BLOCK_USERS + 1))
+        # Users of like length skip the same tiles.
+        by_length = norms(user_factors[users]).argsort()
+        for_each(fill, np.array_split(by_length, len(users) // _BLOCK_USERS + 1))
         return items, scores
 
     @cached_property
     def _by_promise(self) -> Ints:
-        """The items by what they could score for a user whose factors are of middling length."""
-        lengths = norms(self.factors)
-        promise: Floats = lengths * lengths.mean() + self.bias
+        """The items by what they could score for a user of `user_length`."""
+        promise: Floats = self.user_length * norms(self.uncorrected) + self.bias
         return (-promise).argsort()
 
     @cached_property
-    def _tiles(self) -> Tiles:
-        return Tiles(self.factors, self.bias, self._by_promise)
+    def _kind(self) -> Ints:
+        """One number for the items that a correction moved alike, as they share categories."""
+        probe = np.sqrt(np.arange(1, self.factors.shape[1] + 1, dtype=np.float32))
+        moved = (self.factors - self.uncorrected) @ probe
+        kind: Ints = np.digitize(moved, np.linspace(moved.min(), moved.max(), _MAX_KINDS))
+        return kind
+
+    @cached_property
+    def _all_tiles(self) -> Tiles:
+        return self._tiles(np.ones(len(self.bias), bool))
+
+    def _tiles(self, allowed: Mask) -> Tiles:
+        items = self._by_promise[allowed[self._by_promise]]
+        return Tiles(self.factors, self.bias, items, self._kind, self.user_length)
 
     def _slack(self, user_factors: Floats) -> Floats:
         """A bound on how far float32 rounding can move two of a user's scores past each other."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from fairrec.scorer import Scorer
 from fairrec.spec import Objective
+from fairrec.tiles import norms
 from fairrec.top_k import Pattern
 from fairrec.types import Floats, Ints, Mask
 
@@ -83,8 +84,10 @@ class Weights:
 
     @cached_property
     def _scorers(self) -> list[Scorer]:
+        lengths = norms(self.user_factors[:: len(self.user_factors) // 1000 + 1])
+        length = float(np.quantile(np.append(lengths, 0), 0.9)) or 1.0  # there may be no user
         return [
-            Scorer(factors, self.item_bias, sigmoid=self.objective == "rating")
+            Scorer(factors, self.item_bias, self.objective == "rating", self.item_factors, length)
             for factors in (self.item_factors, self.corrected_item_factors)
             if factors is not None
         ]

@@ -116,6 +116,19 @@ def test_skipping_a_long_tail_loses_no_item(bias):
     assert (items == np.argsort(np.where(has, np.inf, -truth))[:, :10]).all()
 
 
+@pytest.mark.parametrize("shift", [1e-3, 1, 1e3])
+def test_a_correction_that_moves_whole_categories_loses_no_item(shift):
+    weights = random_weights(300, 12_000, factors=6)
+    random = np.random.default_rng(1)
+    category = random.choice(6, 12_000, p=[0.4, 0.3, 0.2, 0.05, 0.049, 0.001])
+    tail = weights.item_factors * random.exponential(size=(12_000, 1)).astype("f4")
+    moved = tail + shift * random.normal(size=(6, 6)).astype("f4")[category]
+    weights = replace(weights, item_factors=tail, corrected_item_factors=moved)
+    allowed = random.random(12_000) < 0.8
+    items, _ = weights.top_k(np.arange(300), 10, allowed=allowed)
+    assert (items == np.argsort(np.where(allowed, -dense_scores(weights), np.inf))[:, :10]).all()
+
+
 def test_no_users_give_no_lists():
     items, scores = random_weights(3, 5).top_k(np.empty(0, int), 2)
     assert items.shape == scores.shape == (0, 2)

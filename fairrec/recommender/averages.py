@@ -1,8 +1,9 @@
 """Scores of pairs in which the average user or item stands in for an unknown one."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from fairrec.scorer import Scorer
 from fairrec.types import Floats, Ints
 from fairrec.weights import Weights
 
@@ -19,8 +20,9 @@ class Averages:
     def __init__(self, weights: Weights) -> None:
         self._weights, self._items = weights, weights.scorer(corrected=False)
         self._user = _mean(weights.user_factors), _mean(weights.user_bias)
-        self._item = Scorer(
-            _mean(self._items.factors), _mean(self._items.bias), self._items.sigmoid
+        item = _mean(weights.item_factors)
+        self._item = replace(
+            self._items, factors=item, uncorrected=item, bias=_mean(weights.item_bias)
         )
 
     def of_items(self, items: Ints) -> Floats:
