@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -134,11 +135,28 @@ class Dataset:
         """A hash of the content, whatever file or order of rows it came from."""
         digest = hashlib.sha256()
         for table in self.user_table().slice(0, self.n_users), self.item_table()[: self.n_items]:
-            digest.update(json.dumps(table.to_pydict(), sort_keys=True).encode())
+            for name in sorted(table.column_names):
+                digest.update(json.dumps([name, len(table)]).encode())
+                for part in _content(table[name].combine_chunks()):
+                    digest.update(part)
         rows = (self.user, "<i4"), (self.item, "<i4"), (self.rating, "<f4"), (self.timestamp, "<i8")
         for values, dtype in rows:
             digest.update(b"none" if values is None else np.ascontiguousarray(values, dtype).data)
         return digest.hexdigest()[:32]
+
+
+def _content(column: pa.Array) -> Iterator[bytes]:
+    """A column's values, however Arrow happens to lay them out."""
+    nested = pa.types.is_list(column.type)
+    column = column if nested else column.cast(pa.large_string())
+    lengths = pc.list_value_length(column) if nested else pc.binary_length(column)
+    yield np.asarray(lengths.fill_null(-1), "<i4").tobytes()
+    if nested:
+        yield from _content(column.flatten())
+    else:
+        text = column.drop_null().cast(pa.large_binary())
+        whole = pa.LargeListArray.from_arrays([0, len(text)], text)
+        yield pc.binary_join(whole, pa.scalar(b"", text.type))[0].as_py()
 
 
 def _renumber(numbers: Ints, count: int) -> tuple[Ints, Mask]:

@@ -3,17 +3,17 @@
 Filling in guesses hides part of a gap, and the disclosed users alone are too few. So each
 undisclosed user gets probabilities from a small Bayesian softmax regression, and a mean carries
 both uncertainties: each user's group, and the regression's coefficients. It lives in memory only.
-
-Users are the last axis of the working arrays, along which numpy is fast.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.special import log_softmax, softmax
 
 from fairrec.groups.membership import Membership, one_hot
-from fairrec.types import Floats, Ints
+from fairrec.groups.regression import Regression, regress
+from fairrec.types import Floats, Ints, Mask
 
 # Prior sd of the standardised covariates' coefficients, as log odds between two groups.
 INTERCEPT_SD, CLASSIFIER_SD, ACTIVITY_SD = 10.0, 2.0, 0.3
@@ -45,24 +45,53 @@ class Belief:
     """How well this prior explains the disclosed users' groups."""
 
 
-def fit_belief(
-    membership: Membership, logits: Floats, activity: Ints, statistic: Floats, prior_sd: float
-) -> Belief:
-    """`logits` are the classifier's, `activity` counts each user's rows, and `statistic` is the
-    per-user figure under audit (NaN if a user has none), from a model that saw no attribute."""
-    doubts, log_evidence = [], 0.0
-    if membership.inferred.any():
+class BeliefFitter:
+    """Beliefs for any number of statistics. The first fit, without one, is a head start for all."""
+
+    def __init__(self, membership: Membership, logits: Floats, activity: Ints) -> None:
+        """`logits` are the classifier's, and `activity` counts each user's rows."""
+        self.membership = membership
         consent = membership.consent
-        logit = standardised(logits[consent].T.copy())
-        size = standardised(np.log1p(activity[consent]))
-        x = _stacked(1.0, logit, size, standardised(statistic[consent]))
-        prior = [INTERCEPT_SD, CLASSIFIER_SD, ACTIVITY_SD, prior_sd]
-        coefficients, spread, log_evidence = _laplace(x, membership, prior)
-        x = x.compress(membership.inferred[consent], axis=2)
-        p = softmax(_log_odds(coefficients, x), axis=0)
-        doubts.append(Doubt(np.flatnonzero(membership.inferred), p, x, spread))
-    if membership.not_inferred.any():
-        doubts.append(_refusals(membership, standardised(statistic)))
+        logit, size = (standardised(x[consent].T.copy()) for x in (logits, np.log1p(activity)))
+        self._known, self._unknown = membership.labelled[consent], membership.inferred[consent]
+        self._common = logit, size
+
+    def __call__(self, statistic: Floats, prior_sds: Sequence[float]) -> list[Belief]:
+        """One belief for each prior. `statistic` is the per-user figure under audit (NaN if a
+        user has none), from a model that saw no attribute."""
+        membership = self.membership
+        refusals = []
+        if membership.not_inferred.any():
+            refusals.append(_refusals(membership, standardised(statistic)))
+        if not membership.inferred.any():
+            return [_belief(membership, refusals, 0.0)] * len(prior_sds)
+
+        statistic = standardised(statistic[membership.consent])
+        known, unknown = (self._covariates(u, statistic) for u in (self._known, self._unknown))
+        beliefs, start = [], self._head_start
+        for prior_sd in prior_sds:
+            fit = self._regress(known, prior_sd, start)
+            doubt = Doubt(
+                np.flatnonzero(membership.inferred), fit.predict(unknown), unknown, fit.spread
+            )
+            beliefs.append(_belief(membership, [doubt, *refusals], fit.log_evidence))
+            start = fit.coefficients
+        return beliefs
+
+    @cached_property
+    def _head_start(self) -> Floats:
+        known = self._covariates(self._known, np.zeros(len(self._known)))
+        return self._regress(known, NARROW, None).coefficients
+
+    def _covariates(self, users: Mask, statistic: Floats) -> Floats:
+        return _stacked(1.0, *(x.compress(users, axis=-1) for x in (*self._common, statistic)))
+
+    def _regress(self, known: Floats, prior_sd: float, start: Floats | None) -> Regression:
+        group = self.membership.group[self.membership.labelled]
+        return regress(known, group, [INTERCEPT_SD, CLASSIFIER_SD, ACTIVITY_SD, prior_sd], start)
+
+
+def _belief(membership: Membership, doubts: list[Doubt], log_evidence: float) -> Belief:
     probability = one_hot(membership.group, membership.n_groups)
     for doubt in doubts:
         probability[doubt.users] = doubt.probability.T
@@ -71,10 +100,12 @@ def fit_belief(
 
 def calibrate(logits: Floats, membership: Membership) -> Floats:
     """Each user's probabilities from the classifier alone, whatever that user disclosed."""
-    x = _stacked(1.0, standardised(logits[membership.consent].T.copy()))
-    coefficients, *_ = _laplace(x, membership, [INTERCEPT_SD, CLASSIFIER_SD])
+    consent, labelled = membership.consent, membership.labelled
+    x = _stacked(1.0, standardised(logits[consent].T.copy()))
+    known = x.compress(labelled[consent], axis=2)
+    fit = regress(known, membership.group[labelled], [INTERCEPT_SD, CLASSIFIER_SD])
     chance = np.tile(membership.shares, (len(logits), 1))
-    chance[membership.consent] = softmax(_log_odds(coefficients, x), axis=0).T
+    chance[consent] = fit.predict(x).T
     return chance
 
 
@@ -102,42 +133,3 @@ def _refusals(membership: Membership, statistic: Floats) -> Doubt:
 
 def _stacked(*covariates: Floats | float) -> Floats:
     return np.stack(np.broadcast_arrays(*covariates), axis=1)
-
-
-def _log_odds(coefficients: Floats, x: Floats) -> Floats:
-    return (coefficients.reshape(len(x), 1, -1) @ x)[:, 0]
-
-
-def _laplace(
-    x: Floats, membership: Membership, prior_sd: list[float]
-) -> tuple[Floats, Floats, float]:
-    """Fit the disclosed among the consenting users `x`, by Newton's method.
-
-    Gives the coefficients' mode, a root of their covariance there, and the log evidence.
-    """
-    x = x.compress(membership.disclosed[membership.consent], axis=2)
-    n_groups, width, n_users = x.shape
-    target = one_hot(membership.group[membership.labelled], n_groups).T.copy()
-    precision = np.tile(2 / np.square(prior_sd), n_groups)  # so a difference has `prior_sd`
-    same_group = np.kron(np.eye(n_groups), np.ones((width, width)))
-
-    def evaluate(theta: Floats) -> tuple[float, Floats]:
-        log_p = log_softmax(_log_odds(theta, x), axis=0)
-        return float(precision @ theta**2 / 2 - np.vdot(target, log_p)), np.exp(log_p)
-
-    theta = np.zeros(n_groups * width)
-    cost, p = evaluate(theta)
-    for _ in range(50):
-        gradient = (x @ (p - target)[:, :, None]).ravel() + precision * theta
-        weighted = (p[:, None] * x).reshape(-1, n_users)
-        hessian = same_group * (weighted @ x.reshape(-1, n_users).T) - weighted @ weighted.T
-        hessian += np.diag(precision)
-        step = np.linalg.solve(hessian, gradient)
-        if gradient @ step < 1e-6:
-            break
-        while (attempt := evaluate(theta - step))[0] > cost:
-            step /= 2
-        theta, (cost, p) = theta - step, attempt
-    root = np.linalg.cholesky(hessian)
-    log_evidence = np.log(np.sqrt(precision) / root.diagonal()).sum() - cost
-    return theta, np.linalg.inv(root).T, float(log_evidence)

@@ -81,9 +81,24 @@ def _ridge(
         product: Floats = (scores.reshape(shape) * trains).ravel() + RIDGE * flat
         return product
 
+    # The main components' eigenvalues grow with the users, and so would the number of iterations.
+    # For each fold this inverts their part of the kernel, plus the rest's diagonal (Woodbury).
+    diagonal, stretch = RIDGE + 1, 1 / main_variance + 1 / variance
+    grams = np.array([(main := along_main[fold != each]).T @ main for each in range(FOLDS)])
+    inner = np.linalg.inv(grams + np.eye(len(components), dtype=np.float32) * diagonal / stretch)
+
+    def precondition(flat: Floats) -> Floats:
+        along = (along_main.T @ flat.reshape(len(target), -1)).reshape(-1, *shape[1:])
+        along = np.einsum("fab,bfg->afg", inner, along).reshape(len(components), -1)
+        solved: Floats = (flat - ((along_main @ along).reshape(shape) * trains).ravel()) / diagonal
+        return solved
+
     wanted = (target[:, None, :-1] * trains).astype(np.float32).ravel()
-    operator = LinearOperator((len(wanted),) * 2, kernel, dtype=np.float32)
-    dual, _ = cg(operator, wanted, rtol=1e-2, maxiter=100)
+    operator, inverse = (
+        LinearOperator((len(wanted),) * 2, each, dtype=np.float32)
+        for each in (kernel, precondition)
+    )
+    dual, _ = cg(operator, wanted, rtol=1e-2, maxiter=100, M=inverse)
     dual = dual.reshape(len(target), -1)
     weights = (labelled.T @ dual - np.outer(mean, dual.sum(axis=0))) / variance
     weights += components.T @ (along_main.T @ dual / main_variance)

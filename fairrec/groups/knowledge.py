@@ -1,11 +1,12 @@
 """Everything that is known or may be guessed about groups, in one place."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from fairrec.data.split import Rows
-from fairrec.groups.belief import NARROW, WIDE, Belief, fit_belief
+from fairrec.groups.belief import NARROW, WIDE, Belief, BeliefFitter
 from fairrec.groups.classifier import classify
 from fairrec.groups.membership import Membership, one_hot
 from fairrec.groups.reconstruction import (
@@ -36,13 +37,16 @@ class Knowledge:
         The narrow prior leads unless the disclosed users speak clearly for the wide one, whose
         noise would otherwise end up in every correction.
         """
-        narrow, wide = (self.belief(statistic, prior_sd) for prior_sd in (NARROW, WIDE))
+        narrow, wide = self._fit(statistic, [NARROW, WIDE])
         decisive = wide.log_evidence - narrow.log_evidence > DECISIVE_EVIDENCE
         return (wide, narrow) if decisive else (narrow, wide)
 
     def belief(self, statistic: Floats, prior_sd: float) -> Belief:
-        logits = self.reconstruction.logits
-        return fit_belief(self.membership, logits, self.activity, statistic, prior_sd)
+        return self._fit(statistic, [prior_sd])[0]
+
+    @cached_property
+    def _fit(self) -> BeliefFitter:
+        return BeliefFitter(self.membership, self.reconstruction.logits, self.activity)
 
     def random_groups(self) -> Ints:
         """A group for each user, drawn by the disclosed shares and from nothing about the user."""

@@ -1,5 +1,6 @@
 """What a belief implies for the groups' means of a per-user statistic."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -44,7 +45,7 @@ class Averager:
             pull = terms.leverage * (statistic[terms.doubt.users] - value[:, None])
             expected = pull * terms.doubt.probability
             covariance += np.diag(np.vecdot(pull, expected)) - expected @ expected.T
-            root = np.vstack([terms.root(k, expected[k, None]) for k in range(len(value))])
+            root = terms.root(expected, range(len(value)))
             covariance += root @ root.T
         return Means(value, covariance)
 
@@ -63,7 +64,9 @@ class Averager:
             squares = (terms.leverage * expected).sum(axis=0)
             each, common = squares - (expected**2).sum(axis=0), squares - expected.sum(axis=0) ** 2
             form += columns * 2 * (each - common / n_groups) @ columns.T
-            roots = [terms.root(k, columns * expected[k]).T for k in range(n_groups)]
+            roots = [
+                terms.root(columns * row, [k] * len(columns)).T for k, row in enumerate(expected)
+            ]
             form += _spread_form(np.array(roots))
         return form
 
@@ -77,11 +80,12 @@ class _Terms:
         """Groups by users: a user's weight in a group's mean, if the user is in that group."""
         self._slopes = (doubt.probability[:, None] * doubt.covariates).reshape(-1, len(doubt.users))
 
-    def root(self, group: int, expected_pulls: Floats) -> Floats:
-        """How `group`'s mean moves with the coefficients' doubt, for each row of pulls."""
-        own = self.doubt.covariates[group]
-        jacobian = -expected_pulls @ self._slopes.T
-        jacobian[:, group * len(own) : (group + 1) * len(own)] += expected_pulls @ own.T
+    def root(self, expected_pulls: Floats, groups: Iterable[int]) -> Floats:
+        """For each row of pulls on a group's mean, how it moves with the coefficients' doubt."""
+        jacobian = -(expected_pulls @ self._slopes.T)
+        for row, pulls, group in zip(jacobian, expected_pulls, groups, strict=True):
+            own = self.doubt.covariates[group]
+            row[group * len(own) : (group + 1) * len(own)] += own @ pulls
         return jacobian @ self.doubt.spread
 
 

@@ -96,7 +96,11 @@ def read_membership(dataset: Dataset, spec: AuditSpec) -> Membership:
     columns = [_binned(dataset.attributes[name], spec.cuts.get(name)) for name in spec.columns]
     codes = np.column_stack([column.codes for column in columns])
     disclosed = (codes != UNDISCLOSED).all(axis=1)
-    combinations, inverse = np.unique(codes[disclosed], axis=0, return_inverse=True)
+    inverse = np.zeros(disclosed.sum(), int)
+    for column in columns:  # `np.unique` over whole rows is far slower
+        numbers = inverse * len(column.values) + column.codes[disclosed]
+        _, first, inverse = np.unique(numbers, return_index=True, return_inverse=True)
+    combinations = codes[disclosed][first]
     if not 2 <= len(combinations) <= MAX_GROUPS:
         raise group_count_error(" & ".join(spec.columns), len(combinations))
     group = np.full(dataset.n_users, UNDISCLOSED)

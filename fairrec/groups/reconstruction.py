@@ -13,6 +13,8 @@ from fairrec.results import Interval, ReconstructionQuality
 from fairrec.types import Floats, Ints, Mask
 
 Z95 = float(norm.ppf(0.975))
+THRESHOLD_USERS = 100_000
+"""Enough to set the guessed shares to within a few tenths of a percent."""
 
 
 @dataclass(frozen=True)
@@ -44,13 +46,16 @@ def guess_groups(logits: Floats, membership: Membership, activity: Ints) -> Ints
     """Thresholds make each group's share of rows its disclosed share, as Theorem 1 assumes."""
     labelled, consent = membership.labelled, membership.consent
     shares = _row_shares(membership.group[labelled], activity[labelled], membership.n_groups)
-    scores, weights = logits[consent], activity[consent]
+    sample = np.flatnonzero(consent)[:: consent.sum() // THRESHOLD_USERS + 1]
+    scores, weights = logits[sample].T.copy(), activity[sample]
+    thresholds = np.zeros(len(scores))
     for _ in range(1 if membership.n_groups == 2 else 10):
         for group, share in enumerate(shares):
-            lead = scores[:, group] - np.delete(scores, group, axis=1).max(axis=1)
-            scores[:, group] -= np.quantile(lead, 1 - share, weights=weights, method="inverted_cdf")
+            rivals = np.delete(scores - thresholds[:, None], group, axis=0).max(axis=0)
+            lead = scores[group] - rivals
+            thresholds[group] = np.quantile(lead, 1 - share, weights=weights, method="inverted_cdf")
     guess = np.full(len(logits), UNDISCLOSED)
-    guess[consent] = scores.argmax(axis=1)
+    guess[consent] = (logits[consent] - thresholds).argmax(axis=1)
     return guess
 
 

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from fairrec.data.dataset import Dataset
 from fairrec.data.options import PADDING
 from fairrec.errors import FairrecError
 from fairrec.types import Ints, Mask
@@ -56,14 +57,14 @@ class Catalogue:
     """The numbers of each category's items."""
 
     @classmethod
-    def of(
-        cls, ids: list[str], titles: list[str | None], categories: list[list[str] | None]
-    ) -> "Catalogue":
+    def of(cls, dataset: Dataset) -> "Catalogue":
         members = defaultdict(list)
-        for number, names in enumerate(categories):
-            for name in names or ():
+        if (lists := dataset.categories) is not None:
+            numbers = lists.value_parent_indices().to_pylist()
+            for number, name in zip(numbers, lists.flatten().to_pylist(), strict=True):
                 members[name].append(number)
-        return cls(ids, titles, dict(sorted(members.items())))
+        titles = [None] * dataset.n_items if dataset.titles is None else dataset.titles.to_pylist()
+        return cls(dataset.item_ids.to_pylist(), titles, dict(sorted(members.items())))
 
     @cached_property
     def numbers(self) -> dict[str, int]:

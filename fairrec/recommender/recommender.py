@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow.compute as pc
@@ -43,12 +43,6 @@ class Recommender:
         Users whom a filter took out of `unfiltered` get no factors, but what they have seen and
         what they refused still count.
         """
-        nothing: list[Any] = [None] * dataset.n_items
-        catalogue = Catalogue.of(
-            dataset.item_ids.to_pylist(),
-            nothing if dataset.titles is None else dataset.titles.to_pylist(),
-            nothing if dataset.categories is None else dataset.categories.to_pylist(),
-        )
         user_ids, refused = dataset.user_ids.to_pylist(), []
         counts, items = np.bincount(dataset.user, minlength=dataset.n_users), dataset.item
         if unfiltered is not None and unfiltered.n_users > dataset.n_users:
@@ -69,7 +63,7 @@ class Recommender:
         return cls(
             weights,
             Users(user_ids, frozenset(refused)),
-            catalogue,
+            Catalogue.of(dataset),
             Seen.from_counts(counts, items),
             popularity,
         )
