@@ -74,7 +74,8 @@ def dense_loss(clicks, users, items, loss):
 
 
 @pytest.mark.parametrize("confidence", [0.5, 40])
-def test_conjugate_gradients_reach_the_dense_solution(clicks, confidence):
+def test_conjugate_gradients_reach_the_dense_solution(clicks, confidence, monkeypatch):
+    monkeypatch.setattr("fairrec.training.least_squares.BLOCK_USERS", 128)
     random = np.random.default_rng(1)
     items = torch.tensor(random.normal(0, 0.3, (ITEMS, 8)), dtype=torch.float32)
     ridge = torch.tensor(random.uniform(0.6, 15, (USERS, 1)), dtype=torch.float32)

@@ -11,6 +11,7 @@ those rows. Without it, the few most popular items can take most of the factors 
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -25,6 +26,8 @@ OVERSHOOT = 1.4
 """Stepping past the minimum anticipates the other side's answer. Below 2 the loss still falls."""
 SOLVING_STEPS = 6
 TINY = 1e-30
+BLOCK_USERS = 2**14
+"""So that a step's temporaries stay in the processor's cache."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,9 @@ class Side:
     """The positive pairs as one side sees them. Written for users; items are the transpose."""
 
     def __init__(self, rows: Rows, device: torch.device) -> None:
-        self.pattern = Pattern(rows, device)
+        edges = [*range(0, rows.n_users, BLOCK_USERS), rows.n_users]
+        ranges = [slice(*ends) for ends in pairwise(edges)]
+        self.blocks = [(users, Pattern(rows.of_users(users), device)) for users in ranges]
         self.counts = torch.as_tensor(rows.counts[:, None], dtype=torch.float32, device=device)
         frequency = np.bincount(rows.item, minlength=rows.n_items)[:, None] / len(rows)
         self.frequency = torch.as_tensor(frequency, dtype=torch.float32, device=device)
@@ -64,31 +69,39 @@ class Side:
         and so near the truth that one step a sweep does the work of three plain ones.
         `ridge` is each one's regularisation.
         """
-        pattern, usual_ridge = self.pattern, self.mean(ridge)
+        usual_ridge = self.mean(ridge)
         basis, dual_basis, typical = self._whiten(other, usual_ridge)
-        solution, other = own @ dual_basis, other @ basis
-        stretch, excess = basis.T @ basis, ridge - usual_ridge
-        diagonal = (confidence * typical * self.counts).add_(1).addcmul_(excess, stretch.diagonal())
+        other, stretch = other @ basis, basis.T @ basis
 
-        def dense_part(x: Tensor) -> Tensor:
-            return x.addcmul(excess, x @ stretch)
+        def improve(pattern: Pattern, solution: Tensor, counts: Tensor, excess: Tensor) -> Tensor:
+            diagonal = (confidence * typical * counts).add_(1).addcmul_(excess, stretch.diagonal())
 
-        errors = pattern.dots(solution, other).mul_(-confidence).add_(1 + confidence)
-        residual = pattern.sum_by_user(errors, other).sub_(dense_part(solution))
-        direction = residual / diagonal
-        size = _row_dots(residual, direction)
-        for remaining in reversed(range(steps)):
-            along, dense = pattern.dots(direction, other), dense_part(direction)
-            squares = pattern.totals(along**2)
-            curvature = _row_dots(direction, dense) + confidence * squares[:, None]
-            length = size / curvature.clamp_min(TINY)
-            solution.addcmul_(length, direction, value=overshoot)
-            if remaining:
-                residual -= length * (dense + confidence * pattern.sum_by_user(along, other))
-                steepest = residual / diagonal
-                previous, size = size, _row_dots(residual, steepest)
-                direction = steepest.addcmul_(size / previous.clamp_min(TINY), direction)
-        return solution @ basis.T
+            def dense_part(x: Tensor) -> Tensor:
+                return x.addcmul(excess, x @ stretch)
+
+            errors = pattern.dots(solution, other).mul_(-confidence).add_(1 + confidence)
+            residual = pattern.sum_by_user(errors, other).sub_(dense_part(solution))
+            direction = residual / diagonal
+            size = _row_dots(residual, direction)
+            for remaining in reversed(range(steps)):
+                along, dense = pattern.dots(direction, other), dense_part(direction)
+                squares = pattern.totals(along**2)
+                curvature = _row_dots(direction, dense) + confidence * squares[:, None]
+                length = size / curvature.clamp_min(TINY)
+                solution.addcmul_(length, direction, value=overshoot)
+                if remaining:
+                    residual -= length * (dense + confidence * pattern.sum_by_user(along, other))
+                    steepest = residual / diagonal
+                    previous, size = size, _row_dots(residual, steepest)
+                    direction = steepest.addcmul_(size / previous.clamp_min(TINY), direction)
+            return solution
+
+        improved = torch.empty_like(own)
+        for users, pattern in self.blocks:
+            start, excess = own[users] @ dual_basis, ridge[users] - usual_ridge
+            solution = improve(pattern, start, self.counts[users], excess)
+            torch.mm(solution, basis.T, out=improved[users])
+        return improved
 
     def _whiten(self, other: Tensor, regularisation: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """A basis in which `Q'Q + regularisation I` is the identity and a typical pair's
