@@ -1,7 +1,7 @@
 """Backup and restore. A backup has the layout of an embedded home, whatever it was taken from."""
 
 import shutil
-from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, create_engine, func, insert, select, text
@@ -17,6 +17,7 @@ from app.store.migrations import migrate, revision
 from fairrec.errors import FairrecError
 
 DATABASE = "fairrec.db"
+MAX_SNAPSHOTS = 20
 TABLES = [table for table in Base.metadata.sorted_tables if table.name not in ("workers", "trash")]
 
 
@@ -30,18 +31,25 @@ def backup(folder: Path) -> None:
     prepare()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     unfinished = folder / f"{DATABASE}.partial"
-    copy = _open(unfinished)
-    migrate(copy)
-    with engine().connect() as source, copy.begin() as target:
-        sqlite = source.dialect.name == "sqlite"
-        source.execute(
-            text("BEGIN" if sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        )
-        _copy_rows(source, target)
-    with copy.connect() as snapshot:
-        _copy_files(snapshot, storage(), UPath(folder / "files"))
-    copy.dispose()
-    unfinished.rename(folder / DATABASE)  # last, so that half a backup cannot be restored
+    files, copied = folder / "files", set[str]()
+    # Stored files never change, but the service may delete some in mid-copy. A later moment then
+    # takes this one's place, and only what is new in it has to be copied.
+    for _ in range(MAX_SNAPSHOTS):
+        named = _snapshot(unfinished)
+        missing = named - copied
+        for path in missing:
+            with suppress(FileNotFoundError):
+                _copy_folder(storage(), UPath(files), path)
+        with engine().connect() as live:
+            spoiled = missing - _paths(live)  # a folder is deleted only once no row names it
+        for path in spoiled | (copied - named):
+            with suppress(FileNotFoundError):
+                shutil.rmtree(files / path)
+        copied = named - spoiled
+        if not spoiled:
+            unfinished.rename(folder / DATABASE)  # last, so that half a backup cannot be restored
+            return
+    raise FairrecError("service_busy", "Files kept being deleted in mid-copy. Back up again later.")
 
 
 def restore(folder: Path) -> None:
@@ -56,8 +64,25 @@ def restore(folder: Path) -> None:
         if any(target.execute(select(table).limit(1)).first() for table in TABLES):
             detail = "This deployment holds data already. Restore into a new, empty one."
             raise FairrecError("not_empty", detail)
-        _copy_files(source, UPath(folder / "files"), storage())
+        for path in _paths(source):
+            _copy_folder(UPath(folder / "files"), storage(), path)
         _copy_rows(source, target)
+
+
+def _snapshot(file: Path) -> set[str]:
+    """Copy the database as it is now, and give the folders that the copy names."""
+    file.unlink(missing_ok=True)
+    copy = _open(file)
+    migrate(copy)
+    with engine().connect() as source, copy.begin() as target:
+        sqlite = source.dialect.name == "sqlite"
+        source.execute(
+            text("BEGIN" if sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        )
+        _copy_rows(source, target)
+        paths = _paths(target)
+    copy.dispose()
+    return paths
 
 
 def _open(file: Path) -> Engine:
@@ -78,20 +103,20 @@ def _copy_rows(source: Connection, target: Connection) -> None:
             target.execute(select(func.setval(sequence, func.max(counter))))
 
 
-def _paths(database: Connection) -> Iterator[str]:
+def _paths(database: Connection) -> set[str]:
+    """The folders that its jobs need."""
     with Session(database) as session:
-        for job in session.scalars(select(Job)):
-            if job.output:
-                yield job.output
-            elif job.has_uploads and job.state in UNFINISHED:
-                yield job.uploads_path
+        return {
+            job.output or job.uploads_path
+            for job in session.scalars(select(Job))
+            if job.output or (job.has_uploads and job.state in UNFINISHED)
+        }
 
 
-def _copy_files(database: Connection, source: UPath, target: UPath) -> None:
-    for path in _paths(database):
-        origin = source / path
-        for found in origin.fs.find(origin.path):
-            *folders, name = found.removeprefix(f"{origin.path}/").split("/")
-            copy = make_folder(target.joinpath(path, *folders)) / name
-            with origin.fs.open(found, "rb") as reader, copy.open("wb") as writer:
-                shutil.copyfileobj(reader, writer, 2**20)
+def _copy_folder(source: UPath, target: UPath, path: str) -> None:
+    origin = source / path
+    for found in origin.fs.find(origin.path):
+        *folders, name = found.removeprefix(f"{origin.path}/").split("/")
+        copy = make_folder(target.joinpath(path, *folders)) / name
+        with origin.fs.open(found, "rb") as reader, copy.open("wb") as writer:
+            shutil.copyfileobj(reader, writer, 2**20)

@@ -77,3 +77,36 @@ def test_a_backup_restores_everything_on_the_other_stack(tmp_path, small_files, 
             version = api.finish(api.post(f"{path_of(dataset)}/versions", files=again))
             assert version["profile"]["users"] == 199  # the erasure still holds
             api.train(version, "posterior", **FAIR, **QUICK)
+
+
+PAUSED_BACKUP = """
+import sys
+from app import backup
+from app.cli import main
+
+def after_a_pause(*arguments, copy=backup._copy_folder):
+    print(flush=True)
+    sys.stdin.read()
+    copy(*arguments)
+
+backup._copy_folder = after_a_pause
+main(["backup", sys.argv[1]])
+"""
+
+
+def test_a_backup_is_whole_when_an_erasure_replaces_files_in_mid_copy(tmp_path, small_files):
+    backup, old, new = tmp_path / "backup", Stack(tmp_path / "old"), Stack(tmp_path / "new")
+    with old.running() as service, Api(service.url, service.key) as api:
+        dataset, run = promote(api, small_files)
+        line, pipe = [sys.executable, "-c", PAUSED_BACKUP, backup], subprocess.PIPE
+        with subprocess.Popen(line, env=os.environ | old.env, stdin=pipe, stdout=pipe) as copying:
+            copying.stdout.readline()
+            erase(api, dataset, "u002")
+            copying.communicate()
+        assert copying.returncode == 0
+        predictions = api.get(f"{path_of(run)}/predictions").text
+
+    assert command(new, "restore", backup).returncode == 0
+    with new.running() as service, Api(service.url, service.key) as api:
+        assert api.get(LIST).json()["fallback"] == "unknown_user"
+        assert api.get(f"{path_of(run)}/predictions").text == predictions
