@@ -134,6 +134,21 @@ def test_a_group_with_too_few_lists_gets_no_figure(jobs, base):
     assert audit(study, lists) is None
 
 
+def test_a_category_shown_to_a_few_has_no_figure_but_stays_inside_the_interval(jobs):
+    study = study_of(jobs, simulate=None, categories=["Finance", "Sales"])
+    labels = jobs.categories.to_pylist()
+    lists = np.full((jobs.n_users, 10), labels.index(["Design"]))
+    lists[:, 0] = labels.index(["Sales"])
+    women = np.flatnonzero(study.stated.group == 0)
+    lists[women[:4], 1:], lists[women[20:]] = labels.index(["Finance"]), -1
+
+    exposure = audit(study, lists)
+
+    assert list(exposure.by_category) == ["Sales"]
+    assert exposure.estimate == pytest.approx(0)
+    assert exposure.high == pytest.approx(true_shares(study, lists)["Finance"].max())
+
+
 def test_without_categories_the_most_listed_items_stand_in(study):
     dataset = replace(study.dataset, categories=None)
     lists = np.repeat(np.arange(100), np.arange(100)).reshape(-1, 10)

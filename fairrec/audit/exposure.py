@@ -75,16 +75,17 @@ def audit_exposure(
     Each category has a belief of its own, with its share of the audited lists as the covariate:
     someone else's lists may know more about groups than any history shows. The headline figures
     are each the largest over categories, so its interval is one for the largest true gap.
-    A category that only a few users are shown is left out. None if a group has too few users with
-    a list, or no category is left.
+    A category that only a few users are shown gets no figures, but the interval holds the largest
+    gap that it could have. None if a group has too few users with a list, or no category is left.
     """
     has_list = (lists != NO_ITEM).any(axis=1)
     shares = categories.shares(lists)
     found: dict[str, CategoryExposure] = {}
-    largest = -1.0
+    largest, withheld = -1.0, 0.0
     for column, name in enumerate(categories.names):
         share = shares[:, [column]].toarray().ravel()
         if rests_on_few(share, has_list):
+            withheld = max(withheld, np.abs(share[has_list] - np.median(share[has_list])).sum())
             continue
         beliefs = knowledge.beliefs(np.where(has_list, share, np.nan))
         estimator = Estimator(knowledge, beliefs, has_list.astype(np.float64), truth)
@@ -103,6 +104,9 @@ def audit_exposure(
         figure: max((gap[figure] for gap in gaps if gap[figure] is not None), default=None)
         for figure in gaps[0]
     }
+    # At worst, those few users are all in the smallest group.
+    smallest = max(knowledge.membership.sizes(has_list).min(), 1)
+    headline["high"] = max(headline["high"] or 0, min(withheld / smallest, 1.0))
     exposure = Exposure.model_validate(headline | {"category": worst[0], "by_category": found})
     return exposure, worst[1], worst[2]
 
