@@ -34,11 +34,11 @@ FINE_TUNING = ["oracle", "regk", "flrsa", "cgl", "drfo"]
 RUNS = {
     "mf": {"method": "mf"},
     **{method: {"method": method} for method in FINE_TUNING},
-    "posterior": {"method": "posterior"},
     "equal opportunity": {"method": "posterior", "criterion": "equal_opportunity"},
     "ranking": {"method": "mf", "objective": "ranking"},
     # At the default tolerance the base model would pass, and nothing be corrected.
     "exposure": {"method": "posterior", "objective": "ranking", "tolerance": 0.001},
+    "posterior": {"method": "posterior"},  # last, so that it is the model that is served
 }
 SERVED = {"http": Http, "cli": CommandLine}
 STORED_RUNS = 10_000
@@ -61,12 +61,16 @@ def features(
 ) -> Iterator[tuple[str, Callable[[], None]]]:
     folder = files["users"].parent
     users = pd.read_csv(files["users"], nrows=1000)["user_id"].tolist()
+    items = pd.read_csv(files["items"], nrows=1000)["item_id"].tolist()
     yield "upload", partial(via.upload, files)
     for name in runs:
         yield name, partial(via.train, GROUPS | RUNS[name])
+        if name == "exposure":
+            yield "export, corrected lists", via.export
     yield "first list, with loading", partial(via.recommend, users[:1])
     yield "one list", partial(via.recommend, users[1:2])
     yield "1,000 lists", partial(via.recommend, users)
+    yield "1,000 pair scores", partial(via.score, users[0], items)
     yield "export", via.export
     yield "report", via.report
     grid = {"accuracy_budget": [0.01, 0.03]}
@@ -133,7 +137,12 @@ def main() -> None:
                 for feature, (seconds, gigabytes) in found.items():
                     row = table.setdefault((interface, feature), {})
                     row |= {("s", rows): seconds, ("GB", rows): gigabytes}
-    print(pd.DataFrame(table).T.sort_index(axis=1).to_string(float_format="{:.3g}".format))
+    figures = pd.DataFrame(table).T.sort_index(axis=1)
+    if len(arguments.rows) > 1:
+        smaller, larger = sorted(arguments.rows)[-2:]
+        for unit in ("s", "GB"):
+            figures[unit, "growth"] = figures[unit, larger] / figures[unit, smaller]
+    print(figures.to_string(float_format="{:.3g}".format))
 
 
 if __name__ == "__main__":

@@ -39,6 +39,9 @@ class Library:
     def recommend(self, user_ids: list[str]) -> None:
         self.run.model.recommend(user_ids)
 
+    def score(self, user_id: str, item_ids: list[str]) -> None:
+        self.run.model.score((user_id, item_id) for item_id in item_ids)
+
     def export(self) -> None:
         with (self.folder / "lists").open("wb") as file:
             write_tables(export.all_lists(self.run.model, 10), export.SCHEMA, file, "parquet")
@@ -72,6 +75,9 @@ class Http:
 
     def recommend(self, user_ids: list[str]) -> None:
         self.client.recommend(self.run, user_ids)
+
+    def score(self, user_id: str, item_ids: list[str]) -> None:
+        self.client.score(self.run, [(user_id, item_id) for item_id in item_ids])
 
     def export(self) -> None:
         job = self.client.wait(self.client.exports.create(self.run))
@@ -121,6 +127,9 @@ class CommandLine:
 
     def recommend(self, user_ids: list[str]) -> None:
         self._call("recommend", self.run, *user_ids, "--json")
+
+    def score(self, user_id: str, item_ids: list[str]) -> None:
+        self._call("score", self.run, user_id, *item_ids, "--json")
 
     def export(self) -> None:
         self._call("exports", "create", self.run, "-o", "lists.parquet")
