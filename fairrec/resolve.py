@@ -2,7 +2,7 @@
 
 from typing import Any, TypeVar
 
-from fairrec.data.files.layout import plain_name
+from fairrec.data.files.layout import stored_name
 from fairrec.data.profile import Profile, RatingScale
 from fairrec.errors import FairrecError
 from fairrec.groups.membership import group_count_error
@@ -48,16 +48,12 @@ def resolve_audit(spec: Spec, profile: Profile) -> Spec:
 
 
 def _with_stored_names(spec: Spec, profile: Profile) -> Spec:
-    """Headers are normalised on reading, so `Age Group` must find `age_group`."""
     if not profile.interactions:
         raise FairrecError("too_few_interactions", "The dataset has no rows left.")
 
-    def stored(column: str) -> str:
-        return plain_name(column) if plain_name(column) in profile.attributes else column
-
-    names, bins = [stored(column) for column in spec.columns], spec.bins
+    names, bins = [stored_name(column, profile.attributes) for column in spec.columns], spec.bins
     if isinstance(bins, dict):
-        bins = {stored(column): cuts for column, cuts in bins.items()}
+        bins = {stored_name(column, profile.attributes): cuts for column, cuts in bins.items()}
     attribute = names[0] if isinstance(spec.attribute, str) else names or None
     return spec.model_copy(update={"attribute": attribute, "bins": bins})
 

@@ -15,6 +15,11 @@ Steps = Annotated[int, Field(ge=1, le=10_000)]
 LearningRate = Annotated[float, Field(gt=0, le=1)]
 
 MAX_GROUPS = 32
+BASE_MODEL_SETTINGS = {
+    "objective", "positive_above", "min_user_interactions", "min_item_interactions",
+    "split", "model", "k",
+}  # fmt: skip
+"""Runs on one dataset that agree in these have the same base model."""
 
 
 class Settings(BaseModel):

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from app.cli import main
-from app.cli.local import announce, announced_url
+from app.cli.address import announce, announced_url
 from app.cli.terminal import text
 from app.launch import free_port
 from app.processes import spawn, stop

@@ -120,6 +120,7 @@ def test_a_score_key_reaches_aliases_alone(service, api, console, dataset, run):
     key = api.post("/v1/keys", json={"name": "shop", "scope": "score"}).json()["key"]
     with signed_in(service, key) as browser:
         assert "Try an alias" in browser.get("/", follow_redirects=True).text
+        assert browser.get("/console/try").headers["location"] == "/console/aliases"
         assert "role in" in browser.get("/console/try?model=console.shop&user_id=u0001").text
         for path in (
             "/console/runs",

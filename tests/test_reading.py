@@ -521,3 +521,8 @@ def test_scores_are_read_as_interactions_are(file):
     assert read_scores(file("user,item,position\na,x,1\n"))["rank"].to_pylist() == [1]
     with pytest.raises(FairrecError, match="no column is `score` or `rank`"):
         read_scores(file(PAIRS))
+
+
+@pytest.mark.parametrize(("cell", "cause"), [("1e200", "is beyond 1e+30"), ("e2", "is no number")])
+def test_a_huge_rating_is_told_from_a_word(cell, cause):
+    assert cause in refused(f"user_id,item_id,rating\nu,a,3\nu,b,{cell}\n").detail

@@ -6,9 +6,23 @@ from collections.abc import Callable
 
 import typer
 
-from app.cli import datasets, demo, erasures, keys, reproduce, runs, service, serving, train
+from app.cli import (
+    aliases,
+    audits,
+    datasets,
+    demo,
+    erasures,
+    experiments,
+    exports,
+    keys,
+    reproduce,
+    runs,
+    scoring,
+    service,
+    train,
+)
+from app.cli.commands import command
 from app.cli.failures import report_failure
-from app.cli.shared import command
 
 cli = typer.Typer(
     help="Train and serve recommenders that are fair when few users disclose their group.",
@@ -19,7 +33,7 @@ cli = typer.Typer(
 )
 PANELS: dict[str, list[Callable[..., None]]] = {
     "Start here": [demo.demo, train.train, datasets.sample, reproduce.reproduce],
-    "Serving": [serving.recommend, serving.score, serving.aliases, serving.exports],
+    "Serving": [scoring.recommend, scoring.score, aliases.aliases, exports.exports],
     "The service": [
         service.serve,
         service.worker,
@@ -31,8 +45,8 @@ PANELS: dict[str, list[Callable[..., None]]] = {
     "Data and models": [
         datasets.datasets,
         runs.runs,
-        runs.experiments,
-        runs.audits,
+        experiments.experiments,
+        audits.audits,
         erasures.erasures,
     ],
 }

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
+from app.cli.commands import command
 from app.cli.jobs import finish, job_commands
 from app.cli.options import DatasetId, Files, Label, Wait
 from app.cli.session import Connected
-from app.cli.shared import command
 from app.cli.terminal import err, say
 
 datasets = job_commands("datasets", "Upload interactions, users and items.")

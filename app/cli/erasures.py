@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from app.cli.commands import From, command
 from app.cli.jobs import confirm, finish, job_commands
 from app.cli.options import Wait, Yes, input_file, read_ids
 from app.cli.session import Connected
-from app.cli.shared import From, command
 from app.cli.terminal import say
 
 erasures = job_commands("erasures", "Erase users from datasets and models.", cancellable=False)

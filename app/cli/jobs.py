@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from app.cli.commands import command
 from app.cli.options import Id, Limit, Yes
 from app.cli.session import AnyJob, Connected, Session
-from app.cli.shared import command
 from app.cli.terminal import ExitCode, note
 
 if TYPE_CHECKING:

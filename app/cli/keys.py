@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 import typer
 
+from app.cli.commands import command
 from app.cli.options import Id
 from app.cli.session import Connected
-from app.cli.shared import command
 from app.cli.terminal import note, print_table
 
 keys = typer.Typer(name="keys", help="Give and revoke access.", no_args_is_help=True)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from app.cli.shared import From
+from app.cli.commands import From
 
 Id = Annotated[str, typer.Argument(metavar="ID")]
 DatasetId = Annotated[str, typer.Argument(metavar="DATASET_ID")]

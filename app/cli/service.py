@@ -14,7 +14,7 @@ def serve(
 ) -> None:
     """Run the API and the console and, with no broker configured, a worker."""
     from app import launch
-    from app.cli.local import announce
+    from app.cli.address import announce
     from app.settings import settings
 
     port = port or launch.free_port()

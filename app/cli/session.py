@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import typer
 
-from app.cli.shared import From
+from app.cli.commands import From
 from app.cli.terminal import err, note, print_json, progress_bars, say, text
 from fairrec.errors import FairrecError
 
@@ -47,7 +47,7 @@ class Session(ExitStack):
 
     @cached_property
     def client(self) -> "Client":
-        from app.cli.local import announced_url
+        from app.cli.address import announced_url
         from app.settings import settings
         from fairrec.client import DEFAULT_URL, Client
         from fairrec.client.connection import LOOPBACK

@@ -1,13 +1,13 @@
 """Audits of other models' scores or lists."""
 
 import json
-from collections.abc import Mapping
+from functools import partial
 
 from fastapi import Request, Response
 from starlette.datastructures import UploadFile
 
 from app.console import forms
-from app.console.api import Api, CurrentApi, Id
+from app.console.api import CurrentApi, Id
 from app.console.guard import console_router
 from app.console.pages import go_to, path_of, render
 from app.problems import Problem
@@ -18,25 +18,12 @@ from fairrec.results import AuditResult
 from fairrec.spec import AuditSpec
 
 router = console_router()
+_form = partial(forms.settings_page, "new_audit.html")
 
 
 @router.get("/audits")
 async def list_audits(request: Request, api: CurrentApi) -> Response:
     return await render(request, "audits.html", page=await api.page("/audits"))
-
-
-async def _form(
-    request: Request,
-    api: Api,
-    dataset_id: str | None,
-    typed: Mapping[str, object] | None = None,
-    problem: Problem | None = None,
-) -> Response:
-    dataset = await forms.dataset_for_form(api, dataset_id)
-    if not dataset:
-        return go_to("/datasets")
-    values = typed or {"attribute": forms.likely_attribute(dataset["profile"])}
-    return await render(request, "new_audit.html", problem, dataset=dataset, values=values)
 
 
 @router.get("/audits/new")

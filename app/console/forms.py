@@ -1,12 +1,14 @@
-"""From a form's fields to a run's or an audit's settings. The API judges the values."""
+"""The form for a run's or an audit's settings. The API judges the values."""
 
 import re
 
+from fastapi import Request, Response
 from starlette.datastructures import FormData
 
 from app.console.api import Api, Json
+from app.console.pages import go_to, render
 from app.problems import Problem
-from fairrec.spec import MAX_GROUPS
+from fairrec.spec import MAX_GROUPS, RunSpec
 
 _SECTIONS = ("split", "simulate", "model")
 _READ_APART = ("attribute", "bins.")
@@ -46,7 +48,7 @@ def run_settings_of(form: FormData) -> Json:
     return settings
 
 
-def likely_attribute(profile: Json) -> str:
+def _likely_attribute(profile: Json) -> str:
     """Of the attributes that need no bins, the one with the fewest groups."""
     usable = {
         name: found["distinct"]
@@ -56,7 +58,7 @@ def likely_attribute(profile: Json) -> str:
     return min(usable, key=usable.__getitem__, default="")
 
 
-async def dataset_for_form(api: Api, dataset_id: str | None) -> Json | None:
+async def _dataset_for_form(api: Api, dataset_id: str | None) -> Json | None:
     """The dataset that was asked for, or else the newest that is ready."""
     if not dataset_id:
         return next(iter((await api.get("/datasets", state="succeeded", limit=1))["items"]), None)
@@ -64,3 +66,23 @@ async def dataset_for_form(api: Api, dataset_id: str | None) -> Json | None:
     if not dataset["profile"]:
         raise Problem(409, "dataset_not_ready", f"This dataset is not ready: {dataset['state']}.")
     return dataset
+
+
+async def settings_page(
+    template: str,
+    request: Request,
+    api: Api,
+    dataset_id: str | None,
+    typed: FormData | None = None,
+    problem: Problem | None = None,
+) -> Response:
+    """The form with what was `typed`, or else with likely values."""
+    dataset = await _dataset_for_form(api, dataset_id)
+    if not dataset:
+        return go_to("/datasets")
+    values = typed or {
+        "attribute": _likely_attribute(dataset["profile"]),
+        "method": "posterior" if dataset["profile"]["attributes"] else "mf",
+        "accuracy_budget": str(RunSpec.model_fields["accuracy_budget"].default),
+    }
+    return await render(request, template, problem, dataset=dataset, values=values)

@@ -10,30 +10,22 @@ from app.console.guard import console_router
 from app.console.pages import go_to, render
 from app.problems import Problem
 from app.serving.targets import ALIAS_PATTERN, is_id
+from fairrec.spec import BASE_MODEL_SETTINGS
 
 router = console_router()
 
 ModelName = Annotated[str, Path(pattern=ALIAS_PATTERN)]
-_DECIDES_THE_BASE_MODEL = (
-    "objective",
-    "positive_above",
-    "min_user_interactions",
-    "min_item_interactions",
-    "split",
-    "model",
-    "refit",
-    "k",
-)
 
 
 async def _base_run(api: Api, run: Json) -> Json | None:
     """A run stores only the model that it serves. An `mf` run with its settings is its base."""
     page = await api.get("/runs", dataset_id=run["dataset_id"], method="mf", limit=100)
+    settings = [*BASE_MODEL_SETTINGS, "refit"]
     matches = [
         other
         for other in page["items"]
         if other["state"] not in ("failed", "cancelled")
-        and all(other["spec"][name] == run["spec"][name] for name in _DECIDES_THE_BASE_MODEL)
+        and all(other["spec"][name] == run["spec"][name] for name in settings)
     ]
     return min(matches, key=lambda other: other["state"] != "succeeded", default=None)
 
@@ -42,10 +34,12 @@ async def _base_run(api: Api, run: Json) -> Json | None:
 async def try_model(
     request: Request,
     api: CurrentApi,
-    model: Annotated[str, Query(pattern=ALIAS_PATTERN)],
+    model: Annotated[str | None, Query(pattern=ALIAS_PATTERN)] = None,
     user_id: str = "",
 ) -> Response:
     """`model` is a run's id or an alias."""
+    if model is None:
+        return go_to("/aliases")
     run = await api.get(f"/runs/{model}") if is_id(model) else None
     corrected = run and run["spec"]["method"] != "mf"
     base = await _base_run(api, run) if run and corrected else None

@@ -19,6 +19,7 @@ from fairrec.report import wording
 from fairrec.report.page import draw_findings
 
 router = console_router()
+_form = partial(forms.settings_page, "new_run.html")
 
 MAX_COMPARED = 12
 
@@ -42,22 +43,6 @@ async def list_runs(
         return await render(request, "welcome.html")
     datasets = await _datasets_of(api, runs)
     return await render(request, "runs.html", page=page, runs=runs, datasets=datasets)
-
-
-async def _form(
-    request: Request,
-    api: Api,
-    dataset_id: str | None,
-    typed: Mapping[str, object] | None = None,
-    problem: Problem | None = None,
-) -> Response:
-    dataset = await forms.dataset_for_form(api, dataset_id)
-    if not dataset:
-        return go_to("/datasets")
-    attribute = forms.likely_attribute(dataset["profile"])
-    method = "posterior" if dataset["profile"]["attributes"] else "mf"
-    values = typed or {"attribute": attribute, "method": method, "accuracy_budget": "0.02"}
-    return await render(request, "new_run.html", problem, dataset=dataset, values=values)
 
 
 @router.get("/runs/new")

@@ -17,7 +17,7 @@ from app.store.database import transaction
 from app.store.datasets import DatasetJob
 from app.store.erasures import Digests, ErasureJob, Receipt, Tombstone
 from app.store.jobs import UNFINISHED, Job
-from fairrec.data.files.layout import plain_name
+from fairrec.data.files.layout import stored_name
 from fairrec.data.options import PADDING, Target
 from fairrec.spec import Name, Settings
 
@@ -129,7 +129,7 @@ def _stored_names(attributes: list[str], first_id: str | None) -> list[str]:
         profiles = profiles.where(DatasetJob.first_id == first_id)
     with transaction() as session:
         known = {name for row in session.scalars(profiles) if row for name in row["attributes"]}
-    attributes = [name if name in known else plain_name(name) for name in attributes]
+    attributes = [stored_name(name, known) for name in attributes]
     if unknown := [name for name in attributes if name not in known]:
         detail = f"No attribute is named {unknown[0]!r}. Known: {sorted(known)[:20]}."
         raise Problem(422, "unknown_attribute", detail)

@@ -12,6 +12,7 @@ from safetensors.numpy import load, save
 from fairrec.audit.summary import VERSIONS
 from fairrec.errors import FairrecError
 from fairrec.progress import OnStep, Step
+from fairrec.spec import BASE_MODEL_SETTINGS
 from fairrec.study import Study
 from fairrec.training.ranking import fit_ranking, refit_ranking
 from fairrec.training.search import fit_rating, refit_rating
@@ -19,10 +20,6 @@ from fairrec.types import Location
 from fairrec.weights import Weights
 
 ARRAYS = ("user_factors", "item_factors", "user_bias", "item_bias")
-SHAPING_SETTINGS = {
-    "objective", "positive_above", "min_user_interactions", "min_item_interactions",
-    "split", "model", "k",
-}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,7 @@ def base_model(
 ) -> BaseModel:
     if cache is None:
         return _fit(study, device, on_step)
-    settings = study.spec.model_dump_json(include=SHAPING_SETTINGS)
+    settings = study.spec.model_dump_json(include=BASE_MODEL_SETTINGS)
     key = f"{study.fingerprint}{settings}{device.type}{VERSIONS}"
     file = cache / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.safetensors"
     try:

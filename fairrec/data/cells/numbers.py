@@ -48,7 +48,10 @@ def finish_numbers(upload: Upload, column: str, pieces: Sequence[Piece], dtype: 
             values = parse_numbers(piece.text, mark)
             values[matches(piece.text, "true|yes")] = 1
             values[matches(piece.text, "false|no")] = 0
-            upload.fault_cells(np.isnan(values), piece.text, piece.lines, column, "is no number.")
+            bad = np.isnan(values)
+            huge = bad & matches(piece.text, r"[+-]?(\d+([.,]\d*)?e\+?\d+|\d{30,}|inf|infinity)")
+            for cells, cause in ((bad & ~huge, "is no number."), (huge, f"is beyond {LARGEST:g}.")):
+                upload.fault_cells(cells, piece.text, piece.lines, column, cause)
             piece = values.astype(dtype)
         parts.append(piece)
     return np.concatenate(parts)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -74,6 +74,11 @@ def plain_name(name: str) -> str:
     name = RECBOLE_TYPE.sub("", unicodedata.normalize("NFKC", name[:200]))
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
     return re.sub(r"[\s\x00-/:-@\[-`{-\x7f]+", "_", name).strip("_").lower()
+
+
+def stored_name(name: str, known: Container[str]) -> str:
+    """Headers are normalised on reading, so `Age Group` must find `age_group`."""
+    return plain_name(name) if name not in known and plain_name(name) in known else name
 
 
 def id_columns(upload: Upload) -> list[str]:

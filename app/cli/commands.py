@@ -1,4 +1,4 @@
-"""Groups of options that several commands take, declared once."""
+"""Registers commands, and expands the groups of options that several of them share."""
 
 import inspect
 from collections.abc import Callable

@@ -1,97 +1,29 @@
-"""`fairrec recommend`, `fairrec score`, `fairrec exports` and `fairrec aliases`."""
+"""`fairrec aliases`."""
 
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.jobs import confirm, finish, job_commands
+from app.cli.commands import command
+from app.cli.jobs import confirm
 from app.cli.options import (
-    Id,
     Limit,
-    ListFilters,
-    ListLength,
-    Model,
-    Output,
-    Wait,
     Yes,
     input_file,
     read_ids,
 )
 from app.cli.session import Connected
-from app.cli.shared import command
 from app.cli.terminal import note, print_table, say, status
 
 if TYPE_CHECKING:
     from fairrec.client.models import Alias
 
-exports = job_commands("exports", "Write every user's recommendations to a file.")
 aliases = typer.Typer(name="aliases", help="Name the model that is served.", no_args_is_help=True)
 
 AliasName = Annotated[str, typer.Argument(metavar="ALIAS")]
 Reason = Annotated[str | None, typer.Option(help="Why. It is kept in the alias's history.")]
-
-
-def recommend(
-    model: Model,
-    user_ids: Annotated[list[str], typer.Argument(metavar="USER_ID...")],
-    filters: ListFilters,
-    session: Connected,
-    k: ListLength = 10,
-    history: Annotated[
-        list[str] | None, typer.Option(help="An item that the users have liked, for new users.")
-    ] = None,
-) -> None:
-    """Show users' top items."""
-    from app.cli.views import print_recommendations
-
-    histories = dict.fromkeys(user_ids, history) if history else None
-    lists = session.client.recommend(model, user_ids, k, history=histories, **filters)
-    session.show(lists, print_recommendations)
-
-
-def score(
-    model: Model,
-    user_id: Annotated[str, typer.Argument(metavar="USER_ID")],
-    item_ids: Annotated[list[str], typer.Argument(metavar="ITEM_ID...")],
-    session: Connected,
-) -> None:
-    """Show one user's scores for some items."""
-    scores = session.client.score(model, [(user_id, item_id) for item_id in item_ids])
-    rows = ([each.item_id, each.score, each.fallback] for each in scores)
-    session.show(scores, lambda _: print_table(["Item", "Score", "Fallback"], rows))
-
-
-@command(exports, "create")
-def export(
-    model: Model,
-    filters: ListFilters,
-    session: Connected,
-    k: ListLength = 10,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", dir_okay=False, help="Also save the file.")
-    ] = None,
-    format: Annotated[
-        Literal["parquet", "csv"] | None,
-        typer.Option(help="Default: csv if the output's name ends so, else parquet."),
-    ] = None,
-    wait: Wait = True,
-) -> None:
-    """Compute every user's top items."""
-    session.allow_no_wait(wait)
-    format = format or ("csv" if output and output.suffix.lower() == ".csv" else "parquet")
-    job = session.client.exports.create(model, k, format=format, **filters)
-    finish(session, job, "Exporting", wait or output is not None)
-    if output:
-        note(f"Saved {session.client.exports.download(job.id, output)}")
-
-
-@command(exports)
-def download(id: Id, session: Connected, output: Output = None) -> None:
-    """Save the file."""
-    file = output or f"{id}.{session.client.exports.get(id).spec['format']}"
-    session.saved(session.client.exports.download(id, file))
 
 
 @command(aliases)
@@ -123,8 +55,8 @@ def show(name: AliasName, session: Connected) -> None:
     session.show(session.client.aliases.get(name), _print_aliases)
 
 
-@command(aliases, "history")
-def alias_history(name: AliasName, session: Connected, limit: Limit = 20) -> None:
+@command(aliases)
+def history(name: AliasName, session: Connected, limit: Limit = 20) -> None:
     """Show who promoted what, and why."""
     from app.cli.views import moment
 
