@@ -31,25 +31,13 @@ def backup(folder: Path) -> None:
     prepare()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     unfinished = folder / f"{DATABASE}.partial"
-    files, copied = folder / "files", set[str]()
-    # Stored files never change, but the service may delete some in mid-copy. A later moment then
-    # takes this one's place, and only what is new in it has to be copied.
-    for _ in range(MAX_SNAPSHOTS):
-        named = _snapshot(unfinished)
-        missing = named - copied
-        for path in missing:
-            with suppress(FileNotFoundError):
-                _copy_folder(storage(), UPath(files), path)
-        with engine().connect() as live:
-            spoiled = missing - _paths(live)  # a folder is deleted only once no row names it
-        for path in spoiled | (copied - named):
-            with suppress(FileNotFoundError):
-                shutil.rmtree(files / path)
-        copied = named - spoiled
-        if not spoiled:
-            unfinished.rename(folder / DATABASE)  # last, so that half a backup cannot be restored
-            return
-    raise FairrecError("service_busy", "Files kept being deleted in mid-copy. Back up again later.")
+    try:
+        _copy_one_moment(unfinished, folder / "files")
+    except BaseException:
+        shutil.rmtree(folder / "files", ignore_errors=True)
+        unfinished.unlink(missing_ok=True)
+        raise
+    unfinished.rename(folder / DATABASE)  # last, so that half a backup cannot be restored
 
 
 def restore(folder: Path) -> None:
@@ -64,9 +52,35 @@ def restore(folder: Path) -> None:
         if any(target.execute(select(table).limit(1)).first() for table in TABLES):
             detail = "This deployment holds data already. Restore into a new, empty one."
             raise FairrecError("not_empty", detail)
-        for path in _paths(source):
-            _copy_folder(UPath(folder / "files"), storage(), path)
+        files = UPath(folder / "files")
+        lost = {path for path in _paths(source) if not _copy_folder(files, storage(), path)}
+        _require_files(lost, "The backup is not whole.")
         _copy_rows(source, target)
+
+
+def _copy_one_moment(database: Path, files: Path) -> None:
+    """Stored files never change, but the service may delete some in mid-copy. A later moment then
+    takes this one's place, and only what is new in it has to be copied."""
+    copied: set[str] = set()
+    for _ in range(MAX_SNAPSHOTS):
+        named = _snapshot(database)
+        new = named - copied
+        lost = {path for path in new if not _copy_folder(storage(), UPath(files), path)}
+        with engine().connect() as live:
+            spoiled = new - _paths(live)  # a folder is deleted only once no row names it
+        _require_files(lost - spoiled, "Check the storage, or delete that job.")
+        for path in spoiled | (copied - named):
+            with suppress(FileNotFoundError):
+                shutil.rmtree(files / path)
+        if not spoiled:
+            return
+        copied = named - spoiled
+    raise FairrecError("service_busy", "Files kept being deleted in mid-copy. Back up again later.")
+
+
+def _require_files(lost: set[str], advice: str) -> None:
+    if lost:
+        raise FairrecError("files_missing", f"The files in {min(lost)} are missing. {advice}")
 
 
 def _snapshot(file: Path) -> set[str]:
@@ -109,14 +123,19 @@ def _paths(database: Connection) -> set[str]:
         return {
             job.output or job.uploads_path
             for job in session.scalars(select(Job))
-            if job.output or (job.has_uploads and job.state in UNFINISHED)
+            if (job.output and job.makes_files) or (job.has_uploads and job.state in UNFINISHED)
         }
 
 
-def _copy_folder(source: UPath, target: UPath, path: str) -> None:
+def _copy_folder(source: UPath, target: UPath, path: str) -> bool:
+    """Whether its files were there."""
     origin = source / path
-    for found in origin.fs.find(origin.path):
-        *folders, name = found.removeprefix(f"{origin.path}/").split("/")
-        copy = make_folder(target.joinpath(path, *folders)) / name
-        with origin.fs.open(found, "rb") as reader, copy.open("wb") as writer:
-            shutil.copyfileobj(reader, writer, 2**20)
+    try:
+        for file in (found := origin.fs.find(origin.path)):
+            *folders, name = file.removeprefix(f"{origin.path}/").split("/")
+            copy = make_folder(target.joinpath(path, *folders)) / name
+            with origin.fs.open(file, "rb") as reader, copy.open("wb") as writer:
+                shutil.copyfileobj(reader, writer, 2**20)
+    except FileNotFoundError:
+        return False
+    return bool(found)

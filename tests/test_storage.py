@@ -1,6 +1,7 @@
 """Files on S3, and backups that move a deployment from one stack to the other."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -87,7 +88,7 @@ from app.cli import main
 def after_a_pause(*arguments, copy=backup._copy_folder):
     print(flush=True)
     sys.stdin.read()
-    copy(*arguments)
+    return copy(*arguments)
 
 backup._copy_folder = after_a_pause
 main(["backup", sys.argv[1]])
@@ -110,3 +111,9 @@ def test_a_backup_is_whole_when_an_erasure_replaces_files_in_mid_copy(tmp_path, 
     with new.running() as service, Api(service.url, service.key) as api:
         assert api.get(LIST).json()["fallback"] == "unknown_user"
         assert api.get(f"{path_of(run)}/predictions").text == predictions
+
+    shutil.rmtree(old.home / "files/runs")
+    assert "are missing" in command(old, "backup", tmp_path / "second").stderr
+    assert not list((tmp_path / "second").iterdir())
+    shutil.rmtree(backup / "files/runs")
+    assert "not whole" in command(Stack(tmp_path / "third"), "restore", backup).stderr

@@ -14,6 +14,7 @@ class DatasetJob(Job):
 
     __tablename__ = "datasets"
     __mapper_args__ = {"polymorphic_identity": "dataset"}  # noqa: RUF012
+    makes_files = True
     default_queue = "data"
 
     id: Mapped[str] = job_id()

@@ -11,6 +11,7 @@ from app.store.jobs import Job, job_id
 class ExportJob(Job):
     __tablename__ = "exports"
     __mapper_args__ = {"polymorphic_identity": "export"}  # noqa: RUF012
+    makes_files = True
     default_queue = "data"
 
     id: Mapped[str] = job_id()

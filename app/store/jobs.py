@@ -35,6 +35,7 @@ class Job(Base):
     default_queue: ClassVar[Queue | None] = "cpu"
     """None: no worker runs it, and its state sums up that of its children."""
     default_priority: ClassVar[int] = NORMAL
+    makes_files: ClassVar[bool] = False
 
     id: Mapped[str] = mapped_column(primary_key=True)
     kind: Mapped[str]

@@ -16,6 +16,7 @@ PREDICTIONS_FILE = "predictions.parquet"
 class RunJob(Job):
     __tablename__ = "runs"
     __mapper_args__ = {"polymorphic_identity": "run"}  # noqa: RUF012
+    makes_files = True
 
     id: Mapped[str] = job_id()
     dataset_id: Mapped[str] = mapped_column(ForeignKey("datasets.id"), index=True)
