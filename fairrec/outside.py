@@ -11,7 +11,7 @@ from fairrec.audit.estimates import rests_on_few
 from fairrec.audit.exposure import audit_exposure, exposure_categories
 from fairrec.audit.scores import ScoreAudit, require_groups
 from fairrec.audit.statistic import rmse
-from fairrec.audit.summary import VERSIONS, count_users, group_notes, summarise_data
+from fairrec.audit.summary import VERSIONS, count_users, exposure_notes, group_notes, summarise_data
 from fairrec.audit.verdict import add_list_verdict
 from fairrec.data.dataset import Dataset
 from fairrec.data.profile import Profile, describe
@@ -74,6 +74,7 @@ def audit_outside(
             if found:  # Those places could all be of one category, and for one group.
                 found[0].high = min(1.0, found[0].high + unknown)
             add_list_verdict(evaluation, found, spec)
+            notes += exposure_notes(evaluation.exposure)
     return AuditResult(
         data=data,
         users=count_users(knowledge),

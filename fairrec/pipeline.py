@@ -7,7 +7,7 @@ import pyarrow as pa
 from fairrec.audit.evaluation import Auditor
 from fairrec.audit.lists import Panel, judge_lists, popular_lists
 from fairrec.audit.statistic import rmse
-from fairrec.audit.summary import VERSIONS, count_users, group_notes, summarise_data
+from fairrec.audit.summary import VERSIONS, count_users, exposure_notes, group_notes, summarise_data
 from fairrec.data.dataset import Dataset
 from fairrec.data.profile import describe
 from fairrec.methods.correction import correct, correct_again
@@ -118,7 +118,7 @@ def _predictions(study: Study, weights: Weights) -> pa.Table:
 
 
 def _notes(spec: RunSpec, result: RunResult) -> list[str]:
-    notes = []
+    notes = exposure_notes(result.test.exposure) if result.test.covers == "lists" else []
     if result.test.covers == "scores":
         notes.append(
             "The verdict covers mean scores only. It says nothing of what is in each group's "

@@ -48,6 +48,8 @@ class Exposure(Gap):
 
     category: str
     by_category: dict[str, CategoryExposure]
+    unmeasured: float = 0.0
+    """The largest gap that a category with no figures could have. `high` is at least this."""
 
 
 class GroupFigures(Finding):

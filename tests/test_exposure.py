@@ -11,6 +11,7 @@ import torch
 from fairrec.audit import exposure as exposure_audit
 from fairrec.audit.exposure import audit_exposure, exposure_categories
 from fairrec.audit.lists import Panel, top_lists
+from fairrec.audit.summary import exposure_notes
 from fairrec.data.dataset import ALLOWED, REFUSED, UNDISCLOSED
 from fairrec.data.profile import describe
 from fairrec.data.sample import sample_dataset
@@ -146,7 +147,21 @@ def test_a_category_shown_to_a_few_has_no_figure_but_stays_inside_the_interval(j
 
     assert list(exposure.by_category) == ["Sales"]
     assert exposure.estimate == pytest.approx(0)
-    assert exposure.high == pytest.approx(true_shares(study, lists)["Finance"].max())
+    true_gap = true_shares(study, lists)["Finance"].max()
+    assert true_gap <= exposure.high == exposure.unmeasured < 2 * true_gap
+    assert exposure_notes(exposure)
+    lists[women[0] + np.flatnonzero(study.stated.group[women[0] :])[0]] = lists[women[19]] = -1
+    assert audit(study, lists).high == exposure.high  # it does not count a group's users
+
+
+def test_a_category_past_the_limit_stays_inside_the_interval(jobs, monkeypatch):
+    monkeypatch.setattr(exposure_audit, "MAX_CATEGORIES", 1)
+    study, labels = study_of(jobs, simulate=None), jobs.categories.to_pylist()
+    lists = np.full((jobs.n_users, 10), labels.index(["Sales"]))
+    lists[:, 0] = np.where(study.stated.group, labels.index(["Finance"]), labels.index(["Design"]))
+    exposure = audit(study, lists)
+    assert exposure.by_category["Sales"].gap.high < 1e-6
+    assert exposure.high >= 0.1
 
 
 def test_without_categories_the_most_listed_items_stand_in(study):

@@ -1,6 +1,6 @@
 """Exposure: each category's share of the top-k lists, group by group."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +24,8 @@ class Categories:
     names: list[str]
     members: csr_array
     """Items by categories, 1 where the item is in it. An item counts fully in each of its own."""
+    others: csr_array | None = None
+    """The same for the categories past `MAX_CATEGORIES`."""
 
     def shares(self, lists: Ints, weights: Floats | None = None) -> csc_array:
         """Users by categories: the share of each list, whose places are equal unless weighted."""
@@ -57,7 +59,8 @@ def exposure_categories(
         pairs = np.ones(len(item), bool), (item, column[column >= 0])
         members = csr_array(pairs, (dataset.n_items, len(names))).astype(np.float64)
         kept = _largest(listings @ members, MAX_CATEGORIES)
-        return Categories(names.take(kept).to_pylist(), members[:, kept])
+        others = np.setdiff1d(np.arange(len(names)), kept)
+        return Categories(names.take(kept).to_pylist(), members[:, kept], members[:, others])
     if spec.criterion != "exposure" or not listings.any():
         return None
     kept = _largest(listings, min(items, int(np.count_nonzero(listings))))
@@ -75,17 +78,22 @@ def audit_exposure(
     Each category has a belief of its own, with its share of the audited lists as the covariate:
     someone else's lists may know more about groups than any history shows. The headline figures
     are each the largest over categories, so its interval is one for the largest true gap.
-    A category that only a few users are shown gets no figures, but the interval holds the largest
-    gap that it could have. None if a group has too few users with a list, or no category is left.
+    A category that rests on a few users, or is past the limit, gets no figures, but the interval
+    holds the largest gap that it could have. None if a group has too few users with a list, or no
+    category is left.
     """
     has_list = (lists != NO_ITEM).any(axis=1)
     shares = categories.shares(lists)
     found: dict[str, CategoryExposure] = {}
-    largest, withheld = -1.0, 0.0
+    largest, unmeasured = -1.0, 0.0
+    if categories.others is not None:
+        others = replace(categories, members=categories.others).shares(lists)
+        unmeasured = others.sum(axis=0).max(initial=0)
     for column, name in enumerate(categories.names):
         share = shares[:, [column]].toarray().ravel()
         if rests_on_few(share, has_list):
-            withheld = max(withheld, np.abs(share[has_list] - np.median(share[has_list])).sum())
+            deviations = np.abs(share[has_list] - np.median(share[has_list]))
+            unmeasured = max(unmeasured, deviations.sum())
             continue
         beliefs = knowledge.beliefs(np.where(has_list, share, np.nan))
         estimator = Estimator(knowledge, beliefs, has_list.astype(np.float64), truth)
@@ -104,9 +112,10 @@ def audit_exposure(
         figure: max((gap[figure] for gap in gaps if gap[figure] is not None), default=None)
         for figure in gaps[0]
     }
-    # At worst, those few users are all in the smallest group.
-    smallest = max(knowledge.membership.sizes(has_list).min(), 1)
-    headline["high"] = max(headline["high"] or 0, min(withheld / smallest, 1.0))
+    # At worst all of that falls on the smallest group, whose size is blurred to show nobody's.
+    smallest = (has_list @ worst[1].beliefs[0].probability).min()
+    headline["unmeasured"] = bound = min(unmeasured / 2 ** np.floor(np.log2(smallest)), 1.0)
+    headline["high"] = max(headline["high"] or 0, bound)
     exposure = Exposure.model_validate(headline | {"category": worst[0], "by_category": found})
     return exposure, worst[1], worst[2]
 

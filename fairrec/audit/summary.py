@@ -7,7 +7,7 @@ import numpy as np
 from fairrec.data.split import Rows
 from fairrec.groups.knowledge import Knowledge
 from fairrec.groups.membership import Membership
-from fairrec.results import MIN_GROUP_USERS, DataSummary, GroupData, UserCounts
+from fairrec.results import MIN_GROUP_USERS, DataSummary, Exposure, GroupData, UserCounts
 
 VERSIONS = {name: version(name) for name in ("fairrec", "numpy", "scipy", "scikit-learn", "torch")}
 
@@ -36,6 +36,17 @@ def summarise_data(rows: Rows, stated: Membership | None, fingerprint: str) -> D
 
 def count_users(knowledge: Knowledge) -> UserCounts:
     return UserCounts(**{name: users.sum() for name, users in knowledge.membership.strata.items()})
+
+
+def exposure_notes(exposure: Exposure | None) -> list[str]:
+    if not exposure or exposure.unmeasured <= max(
+        c.gap.high for c in exposure.by_category.values()
+    ):
+        return []
+    return [
+        "The upper end of the exposure gap is that of a category with no figures: it rests on a "
+        "few users, or is not among the most listed. `categories` names the ones to judge."
+    ]
 
 
 def group_notes(knowledge: Knowledge) -> list[str]:
