@@ -13,6 +13,8 @@ from fairrec.types import Floats
 FOLDS = 10
 RIDGE = 4.0
 COMPONENTS = 32
+ALIKE = 0.9
+"""Where the mean history is this long, float32 loses what is left of each after centring."""
 
 
 def classify(rows: Rows, membership: Membership, seed: int) -> Floats:
@@ -29,6 +31,8 @@ def classify(rows: Rows, membership: Membership, seed: int) -> Floats:
     # Folds ignore the groups, so that nobody's answer decides which model scores that person.
     fold = np.random.default_rng([seed, 2]).permutation(len(target)) % FOLDS
 
+    if np.linalg.norm(features.mean(axis=0)) > ALIKE:
+        features = features.astype(np.float64)
     mean = np.asarray(features.mean(axis=0))
     directions = _ridge(features, mean, known, target - target.mean(axis=0), fold, seed)
     average = directions.mean(axis=1)
@@ -85,7 +89,7 @@ def _ridge(
     # For each fold this inverts their part of the kernel, plus the rest's diagonal (Woodbury).
     diagonal, stretch = RIDGE + 1, 1 / main_variance + 1 / variance
     grams = np.array([(main := along_main[fold != each]).T @ main for each in range(FOLDS)])
-    inner = np.linalg.inv(grams + np.eye(len(components), dtype=np.float32) * diagonal / stretch)
+    inner = np.linalg.inv(grams + np.eye(len(components), dtype=mean.dtype) * diagonal / stretch)
 
     def precondition(flat: Floats) -> Floats:
         along = (along_main.T @ flat.reshape(len(target), -1)).reshape(-1, *shape[1:])
@@ -93,9 +97,9 @@ def _ridge(
         solved: Floats = (flat - ((along_main @ along).reshape(shape) * trains).ravel()) / diagonal
         return solved
 
-    wanted = (target[:, None, :-1] * trains).astype(np.float32).ravel()
+    wanted = (target[:, None, :-1] * trains).astype(mean.dtype).ravel()
     operator, inverse = (
-        LinearOperator((len(wanted),) * 2, each, dtype=np.float32)
+        LinearOperator((len(wanted),) * 2, each, dtype=mean.dtype)
         for each in (kernel, precondition)
     )
     dual, _ = cg(operator, wanted, rtol=1e-2, maxiter=100, M=inverse)

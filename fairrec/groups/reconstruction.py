@@ -46,7 +46,7 @@ def guess_groups(logits: Floats, membership: Membership, activity: Ints) -> Ints
     """Thresholds make each group's share of rows its disclosed share, as Theorem 1 assumes."""
     labelled, consent = membership.labelled, membership.consent
     shares = _row_shares(membership.group[labelled], activity[labelled], membership.n_groups)
-    sample = np.flatnonzero(consent)[:: consent.sum() // THRESHOLD_USERS + 1]
+    sample = np.random.default_rng(0).permutation(np.flatnonzero(consent))[:THRESHOLD_USERS]
     scores, weights = logits[sample].T.copy(), activity[sample]
     thresholds = np.zeros(len(scores))
     for _ in range(1 if membership.n_groups == 2 else 10):

@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from fairrec.audit.estimates import Estimator
 from fairrec.audit.verdict import verdict_of
+from fairrec.data.split import Rows
 from fairrec.groups.belief import WIDE
+from fairrec.groups.classifier import classify
 from fairrec.groups.knowledge import Knowledge
 from fairrec.groups.means import Averager
 from fairrec.groups.membership import Membership
@@ -85,3 +88,13 @@ def test_the_quadratic_forms_give_the_expected_squared_gap():
 )
 def test_the_verdict_needs_the_whole_interval(low, high, verdict):
     assert verdict_of(Interval(estimate=low, low=low, high=high), 0.01) == verdict
+
+
+def test_the_classifier_finds_a_faint_signal_in_histories_that_are_nearly_the_same():
+    group = np.arange(20_000) % 2
+    lacks = np.where(np.arange(10) // 5 == group[:, None], 0.03, 0.01)
+    has = np.random.default_rng(3).random(lacks.shape) > lacks
+    rows = Rows(*has.nonzero(), np.ones(has.sum(), bool), *has.shape)
+    membership = Membership(["a", "b"], np.where(np.arange(20_000) < 16_000, group, -1), has.any(1))
+    best = roc_auc_score(group, has @ np.repeat([1, -1], 5))
+    assert roc_auc_score(group, classify(rows, membership, 0)[:, 1]) > best - 0.02
