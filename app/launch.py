@@ -148,7 +148,7 @@ def running_service(
         process = spawn("app", port, env=environment, stdout=output, stderr=output)
     try:
         with httpx.Client(base_url=url, timeout=120, trust_env=False, verify=False) as probe:
-            while not _is_ready(probe):
+            while not _is_alive(probe):
                 if process.poll() is not None:
                     ending = log_file.read_text(errors="replace")[-2000:]
                     raise FairrecError("service_failed", f"The service did not start:\n{ending}")
@@ -159,7 +159,7 @@ def running_service(
         stop(process)
 
 
-def _is_ready(probe: httpx.Client) -> bool:
+def _is_alive(probe: httpx.Client) -> bool:
     try:
         return probe.get("/healthz").is_success
     except httpx.TransportError:

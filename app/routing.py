@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Query, Request, params
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import ColumnElement, select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import InstrumentedAttribute, Session
 from starlette import types as asgi
 from starlette.datastructures import Headers
 
@@ -90,6 +90,11 @@ def find(session: Session, table: type[Row], id: str) -> Row:
         kind = table.__tablename__.replace("_", " ")
         raise Problem(404, "not_found", f"None of the {kind} has the id {id[:80]!r}.")
     return row
+
+
+def matching(*wanted: tuple[InstrumentedAttribute[Any], str | None]) -> list[ColumnElement[bool]]:
+    """A condition for each column whose filter was given."""
+    return [column == value for column, value in wanted if value]
 
 
 def page(

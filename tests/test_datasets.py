@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from upath import UPath
 
@@ -83,3 +84,10 @@ def test_options_and_profiles_need_neither_pandas_nor_torch():
     code = "import sys, fairrec.data.options, fairrec.data.profile; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"pandas", "torch"} & set(modules)
+
+
+def test_the_fingerprint_that_reports_print_never_changes():
+    rows = pd.DataFrame({"user_id": ["a", "b"], "item_id": ["x", "é"], "rating": [1, 5]})
+    users = pd.DataFrame({"user_id": ["a", "b"], "gender": ["F", None]})
+    items = pd.DataFrame({"item_id": ["x"], "title": ["X"], "categories": ["p|q"]})
+    assert read_dataset(rows, users, items)[0].fingerprint == "97c1eb2a42784bc1ebea66024435573b"

@@ -524,5 +524,5 @@ def test_scores_are_read_as_interactions_are(file):
 
 
 @pytest.mark.parametrize(("cell", "cause"), [("1e200", "is beyond 1e+30"), ("e2", "is no number")])
-def test_a_huge_rating_is_told_from_a_word(cell, cause):
+def test_a_huge_rating_is_told_from_a_word(refused, cell, cause):
     assert cause in refused(f"user_id,item_id,rating\nu,a,3\nu,b,{cell}\n").detail

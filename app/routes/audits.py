@@ -6,7 +6,7 @@ from fastapi import Form, UploadFile
 
 from app import jobs
 from app.routes.jobs import IdempotencyKey, JobView, add_job_routes
-from app.routing import CurrentCaller, IdFilter, api_router
+from app.routing import CurrentCaller, IdFilter, api_router, matching
 from app.store.audits import AuditJob
 from app.store.datasets import DatasetJob
 from app.store.lifecycle import Condition
@@ -78,8 +78,7 @@ def create_audit(
 async def audit_filters(
     dataset_id: IdFilter = None, verdict: Verdict | None = None
 ) -> list[Condition]:
-    wanted = [(AuditJob.dataset_id, dataset_id), (AuditJob.verdict, verdict)]
-    return [column == value for column, value in wanted if value]
+    return matching((AuditJob.dataset_id, dataset_id), (AuditJob.verdict, verdict))
 
 
 add_job_routes(router, AuditJob, AuditView, filters=audit_filters)

@@ -18,7 +18,8 @@ from app.store.datasets import DatasetJob
 from app.store.erasures import Digests, ErasureJob, Receipt, Tombstone
 from app.store.jobs import UNFINISHED, Job
 from fairrec.data.files.layout import stored_name
-from fairrec.data.options import PADDING, Target
+from fairrec.data.options import Target
+from fairrec.recommender.labels import stored
 from fairrec.spec import Name, Settings
 
 router = api_router("/v1/erasures", "admin", "Erasures")
@@ -45,7 +46,7 @@ class People(Settings):
 
     def digests(self) -> set[str]:
         digest = Digests()
-        return {digest(str(user_id).strip(PADDING)) for user_id in self.user_ids}
+        return {digest(stored(user_id)) for user_id in self.user_ids}
 
     def first_id(self) -> str | None:
         return jobs.get(DatasetJob, self.dataset_id).first_id if self.dataset_id else None
@@ -109,7 +110,8 @@ def lift_tombstones(
 ) -> Lifted:
     """Let later uploads hold these users again, after they have returned or consented anew.
 
-    Name the datasets as the erasure did. Nothing that was erased comes back.
+    `all_datasets` lifts every tombstone of theirs, and is the only way to lift one made with it.
+    Nothing that was erased comes back.
     """
     first_id, digests = request.first_id(), request.digests()
     at_work = select(Job.id).where(Job.state.in_(UNFINISHED))

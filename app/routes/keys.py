@@ -6,7 +6,18 @@ from typing import Annotated, Any
 from fastapi import Body, Query
 
 from app.access import digest, keyring, new_secret, record
-from app.routing import CurrentCaller, Cursor, Limit, Page, View, api_router, find, needs, page
+from app.routing import (
+    CurrentCaller,
+    Cursor,
+    Limit,
+    Page,
+    View,
+    api_router,
+    find,
+    matching,
+    needs,
+    page,
+)
 from app.store.database import now, transaction
 from app.store.keys import Event, Key, Scope
 from fairrec.spec import Name, Settings
@@ -92,6 +103,5 @@ def list_events(
     cursor: Cursor = None,
 ) -> Page[EventView]:
     """Who uploaded, trained, promoted, erased, deleted or changed a key. Newest first."""
-    wanted = [(Event.action, action), (Event.target, target)]
-    where = [column == value for column, value in wanted if value]
+    where = matching((Event.action, action), (Event.target, target))
     return Page[EventView].model_validate(dict(page(Event, *where, limit=limit, cursor=cursor)))

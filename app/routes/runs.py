@@ -11,7 +11,7 @@ from app.downloads import TABLE_RESPONSES, table_response
 from app.gpus import find_gpus
 from app.problems import Problem
 from app.routes.jobs import IdempotencyKey, JobView, add_job_routes
-from app.routing import CurrentCaller, IdFilter, View, api_router, find
+from app.routing import CurrentCaller, IdFilter, View, api_router, find, matching
 from app.settings import settings
 from app.store.database import transaction
 from app.store.datasets import DatasetJob
@@ -92,13 +92,12 @@ async def run_filters(
     method: Method | None = None,
     verdict: Verdict | None = None,
 ) -> list[Condition]:
-    wanted = [
+    return matching(
         (RunJob.dataset_id, dataset_id),
         (RunJob.parent_id, experiment_id),
         (RunJob.method, method),
         (RunJob.verdict, verdict),
-    ]
-    return [column == value for column, value in wanted if value]
+    )
 
 
 add_job_routes(router, RunJob, RunView, filters=run_filters)

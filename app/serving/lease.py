@@ -1,15 +1,15 @@
 """How all API processes come to agree on what a model's name stands for.
 
-A process acts on what it has read for `LEASE_SECONDS`, counted from before the read. Whoever
+A process acts on what it has read for `TRUST_SECONDS`, counted from before the read. Whoever
 changes an alias or a model waits that long before reporting it done. From then on no process
 starts a request on the old state, and yet a request costs no query and no message to a broker.
 """
 
 import time
 
-LEASE_SECONDS = 0.1
+TRUST_SECONDS = 0.1
 
 
 def outlast_leases() -> None:
     """Call after committing a change to an alias or a run's model, and before reporting it."""
-    time.sleep(LEASE_SECONDS)
+    time.sleep(TRUST_SECONDS)

@@ -8,7 +8,7 @@ from prometheus_client import Gauge
 
 from app.problems import DATABASE_DOWN
 from app.serving.cache import ModelCache
-from app.serving.lease import LEASE_SECONDS
+from app.serving.lease import TRUST_SECONDS
 from app.serving.targets import Target, look_up
 from fairrec.recommender import Recommender
 from fairrec.types import Mask
@@ -53,9 +53,9 @@ class Registry:
 
     async def _lease(self, name: str) -> _Lease:
         arrived, lease = monotonic(), self._leases.get(name)
-        if lease and arrived - lease.read_at > LEASE_SECONDS / 2:
+        if lease and arrived - lease.read_at > TRUST_SECONDS / 2:
             self._renewal(name)  # ahead of time, so that under load no request waits for it
-        while not lease or arrived - lease.read_at > LEASE_SECONDS:
+        while not lease or arrived - lease.read_at > TRUST_SECONDS:
             renewal, started = self._renewal(name)
             patience = started + PATIENCE_SECONDS - monotonic() if lease else None
             if patience is None or patience > 0:

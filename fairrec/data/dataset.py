@@ -147,7 +147,7 @@ class Dataset:
 
 def _content(column: pa.Array) -> Iterator[bytes]:
     """A column's values, however Arrow happens to lay them out."""
-    nested = pa.types.is_list(column.type)
+    nested = pa.types.is_nested(column.type)
     column = column if nested else column.cast(pa.large_string())
     lengths = pc.list_value_length(column) if nested else pc.binary_length(column)
     yield np.asarray(lengths.fill_null(-1), "<i4").tobytes()
