@@ -67,7 +67,7 @@ def features(
         yield name, partial(via.train, GROUPS | RUNS[name])
         if name == "exposure":
             yield "export, corrected lists", via.export
-    yield "first list, with loading", partial(via.recommend, users[:1])
+    yield "first list", partial(via.recommend, users[:1])
     yield "one list", partial(via.recommend, users[1:2])
     yield "1,000 lists", partial(via.recommend, users)
     yield "1,000 pair scores", partial(via.score, users[0], items)

@@ -84,8 +84,8 @@ class Scorer:
             exact = self.pairs(factors, user_bias[block], *pairs)
             items[rows], scores[rows] = top_k.best_of_block(*pairs, exact, len(block), k)
 
-        # Users of like length skip the same tiles.
-        by_length = norms(user_factors[users]).argsort()
+        # Users of like length skip the same tiles. The longest take the most time, and go first.
+        by_length = (-norms(user_factors[users])).argsort()
         for_each(fill, np.array_split(by_length, len(users) // _BLOCK_USERS + 1))
         return items, scores
 
