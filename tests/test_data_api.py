@@ -202,7 +202,7 @@ def test_a_version_leaves_the_one_before_as_it_was_and_deleting_frees_files(api,
         return [file for file in stack.files() if job["id"] in file.parts]
 
     assert files_of(second)
-    assert not [file for file in files_of(second) if "uploads" in file.parts]
+    eventually(lambda: not [file for file in files_of(second) if "uploads" in file.parts])
     assert api.delete(path_of(second)).status_code == 409
     assert [api.delete(path_of(job)).status_code for job in (run, second)] == [204, 204]
     assert files_of(first) + files_of(second) + files_of(run) == []
