@@ -4,6 +4,7 @@ import logging
 import re
 import socket
 import stat
+from contextlib import suppress
 
 import httpx
 import pytest
@@ -107,8 +108,10 @@ def test_the_audit_log_names_who_uploaded_promoted_and_erased(api, run):
 
 def test_the_first_start_makes_a_key_and_files_for_their_owner_alone(service, stack, dataset):
     assert len(service.key) > 40
-    for file in (service.home / "admin.key", *stack.files()):
-        assert stat.S_IMODE(file.stat().st_mode) & 0o077 == 0
+    assert stat.S_IMODE((service.home / "admin.key").stat().st_mode) == 0o600
+    for file in stack.files():
+        with suppress(FileNotFoundError):  # uploads are deleted just after their job ends
+            assert stat.S_IMODE(file.stat().st_mode) & 0o077 == 0
 
 
 def test_logs_follow_a_request_into_the_worker_and_hold_no_ids_or_keys(api, service, stack, run):
