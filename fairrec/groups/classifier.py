@@ -31,9 +31,10 @@ def classify(rows: Rows, membership: Membership, seed: int) -> Floats:
     # Folds ignore the groups, so that nobody's answer decides which model scores that person.
     fold = np.random.default_rng([seed, 2]).permutation(len(target)) % FOLDS
 
-    if np.linalg.norm(features.mean(axis=0)) > ALIKE:
+    mean = features.mean(axis=0)
+    if np.linalg.norm(mean) > ALIKE:
         features = features.astype(np.float64)
-    mean = np.asarray(features.mean(axis=0))
+        mean = features.mean(axis=0)
     directions = _ridge(features, mean, known, target - target.mean(axis=0), fold, seed)
     average = directions.mean(axis=1)
     scores = features @ average - mean @ average

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from fairrec.data.cells.text import as_text, matches
 from fairrec.data.files.upload import Upload, quote
-from fairrec.types import Floats, Ints
+from fairrec.types import Floats, Ints, Mask
 
 LARGEST = 1e30
 
@@ -48,10 +48,8 @@ def finish_numbers(upload: Upload, column: str, pieces: Sequence[Piece], dtype: 
             values = parse_numbers(piece.text, mark)
             values[matches(piece.text, "true|yes")] = 1
             values[matches(piece.text, "false|no")] = 0
-            bad = np.isnan(values)
-            huge = bad & matches(piece.text, r"[+-]?(\d+([.,]\d*)?e\+?\d+|\d{30,}|inf|infinity)")
-            for cells, cause in ((bad & ~huge, "is no number."), (huge, f"is beyond {LARGEST:g}.")):
-                upload.fault_cells(cells, piece.text, piece.lines, column, cause)
+            if (bad := np.isnan(values)).any():
+                _report_faults(upload, column, piece, bad)
             piece = values.astype(dtype)
         parts.append(piece)
     return np.concatenate(parts)
@@ -66,6 +64,12 @@ def parse_numbers(text: pa.Array, mark: str) -> Floats:
     plain = pc.replace_substring(pc.replace_substring_regex(text, grouping, ""), ",", ".")
     values = pc.if_else(fits, plain, "nan").cast(pa.float64()).to_numpy()
     return np.where(np.abs(values) < LARGEST, values, np.nan)
+
+
+def _report_faults(upload: Upload, column: str, piece: Waiting, bad: Mask) -> None:
+    huge = bad & matches(piece.text, r"[+-]?(\d+([.,]\d*)?e\+?\d+|\d{30,}|inf|infinity)")
+    upload.fault_cells(bad & ~huge, piece.text, piece.lines, column, "is no number.")
+    upload.fault_cells(huge, piece.text, piece.lines, column, f"is beyond {LARGEST:g}.")
 
 
 def _decimal_mark(upload: Upload, column: str, waiting: list[Waiting]) -> str:
