@@ -160,6 +160,9 @@ class Stack:
     def files(self):
         return files_under(self.home / "files")
 
+    def files_of(self, job):
+        return [file for file in self.files() if job["id"] in file.parts]
+
 
 def files_under(folder):
     """Unlike `rglob`, `os.walk` goes on when the running service deletes a folder on its way."""

@@ -198,14 +198,11 @@ def test_a_version_leaves_the_one_before_as_it_was_and_deleting_frees_files(api,
     run = api.train(second, **QUICK)
     assert (run["dataset_id"], fallback(api, run["id"], "new")) == (second["id"], None)
 
-    def files_of(job):
-        return [file for file in stack.files() if job["id"] in file.parts]
-
-    assert files_of(second)
-    eventually(lambda: not [file for file in files_of(second) if "uploads" in file.parts])
+    assert stack.files_of(second)
+    eventually(lambda: not [file for file in stack.files_of(second) if "uploads" in file.parts])
     assert api.delete(path_of(second)).status_code == 409
     assert [api.delete(path_of(job)).status_code for job in (run, second)] == [204, 204]
-    assert files_of(first) + files_of(second) + files_of(run) == []
+    assert stack.files_of(first) + stack.files_of(second) + stack.files_of(run) == []
 
 
 def test_forms_as_browsers_and_curl_send_them(api):
@@ -224,7 +221,7 @@ def test_a_failed_upload_names_its_faults_and_keeps_no_file(api, stack):
     assert job["error"]["code"] == "invalid_value"
     assert "line 2, column `rating`" in job["error"]["detail"]
     assert "line 3, column `item_id`" in job["error"]["detail"]
-    eventually(lambda: not [file for file in stack.files() if job["id"] in file.parts])
+    eventually(lambda: not stack.files_of(job))
 
 
 IDS = st.text(st.characters(codec="utf-8"), min_size=1, max_size=30).filter(
@@ -278,7 +275,7 @@ def test_an_audit_finds_a_planted_gap_in_scores_and_in_lists(api, stack, tmp_pat
     audit = api.finish(post_audit(api, dataset, scores))
     assert audit["result"]["test"]["dp"]["true"] == pytest.approx(0.1)
     assert (audit["result"]["test"]["verdict"], audit["file"]["rows"]) == ("fail", len(rows))
-    eventually(lambda: not [file for file in stack.files() if audit["id"] in file.parts])
+    eventually(lambda: not stack.files_of(audit))
 
     rows["rank"] = rows.groupby("user_id").cumcount() + 1
     lists = api.finish(post_audit(api, dataset, rows[["user_id", "item_id", "rank"]].to_csv()))

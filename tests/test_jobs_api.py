@@ -90,16 +90,13 @@ def test_deleting_frees_files_but_spares_what_is_in_use(api, stack, small_files)
     dataset = api.upload(small_files)
     run = api.train(dataset, **QUICK)
 
-    def files_of(job):
-        return [file for file in stack.files() if job["id"] in file.parts]
-
-    eventually(lambda: not any("uploads" in file.parts for file in files_of(dataset)))
+    eventually(lambda: not any("uploads" in file.parts for file in stack.files_of(dataset)))
     assert api.post(f"{path_of(run)}/cancel").json()["state"] == "succeeded"
     assert refusal(api.delete(path_of(dataset))) == (409, "in_use")
     for job in (run, dataset):
-        assert files_of(job)
+        assert stack.files_of(job)
         assert api.delete(path_of(job)).status_code == 204
-        assert not files_of(job)
+        assert not stack.files_of(job)
         assert refusal(api.get(path_of(job))) == (404, "not_found")
     assert not stack.sql("SELECT 1 FROM metrics WHERE run_id = :id", id=run["id"])
 

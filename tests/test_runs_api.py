@@ -71,7 +71,7 @@ def test_progress_and_history_are_live_and_cancel_stops_them(api, stack, small_d
     api.train(small_dataset, **QUICK)  # the slot is free again
     assert len(history()) == steps
     assert (api.read(run)["state"], api.read(run)["result"]) == ("cancelled", None)
-    eventually(lambda: not [file for file in stack.files() if run["id"] in file.parts])
+    eventually(lambda: not stack.files_of(run))
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_a_run_is_finished_once_after_kill_9_and_after_a_shutdown(tmp_path, smal
         history = api.get(f"{path_of(run)}/history").json()["items"]
     assert [step["step"] for step in history if step["stage"] == "drfo"] == list(range(1, 2001))
     assert stack.sql("SELECT count(*) FROM rho_estimates") == [(2,)]
-    assert {file.parent.name for file in stack.files() if run["id"] in file.parts} == {"3"}
+    assert {file.parent.name for file in stack.files_of(run)} == {"3"}
 
 
 def test_a_database_that_cannot_be_reached_is_named_at_the_start(tmp_path):
