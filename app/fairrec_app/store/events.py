@@ -1,0 +1,1 @@
+"""Events, items and answers that arrive one batch at a time."""

@@ -1,0 +1,8 @@
+"""Tables for event log."""
+
+revision = "event_log"
+down_revision = "publishing"
+
+
+def upgrade() -> None:
+    pass

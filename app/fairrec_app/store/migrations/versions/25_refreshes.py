@@ -1,0 +1,8 @@
+"""Tables for refreshes."""
+
+revision = "refreshes"
+down_revision = "live_events"
+
+
+def upgrade() -> None:
+    pass

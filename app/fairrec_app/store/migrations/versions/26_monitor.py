@@ -1,0 +1,8 @@
+"""Tables for monitor."""
+
+revision = "monitor"
+down_revision = "refreshes"
+
+
+def upgrade() -> None:
+    pass

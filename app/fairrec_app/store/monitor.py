@@ -1,0 +1,1 @@
+"""What an alias really served, and the checks of it."""

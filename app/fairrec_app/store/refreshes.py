@@ -1,0 +1,1 @@
+"""Training an alias's model again, on request or on a schedule."""
