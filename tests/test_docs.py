@@ -1,8 +1,11 @@
-"""Runs the examples of the README and the docs against a real service.
+"""Runs the examples of the README and the docs against a real service, and checks their output.
 
 A page's `sh` blocks run as one script, and its `python` blocks as another, each in a new folder
 that holds the sample's files. `$DATASET` is the sample's id, and `$RUN` a run on it. A block is
 left out if the line before it is `<!-- not run: REASON -->`.
+
+A `text` or `json` block that comes directly after an example shows what that example prints.
+`tests/shown.py` says how closely it must match.
 """
 
 import os
@@ -10,68 +13,137 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 from tests.servers import program
 from tests.service import TEST_ENV
+from tests.shown import shows
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-BLOCK = re.compile(r"^(<!-- not run: [^\n]+ -->\n+)?```(\w*)\n(.*?)^```$", re.M | re.S)
+UNTIL_FENCE = r"(?:(?!```).*\n)*"
+BLOCK = re.compile(rf"^```(\w*)\n{UNTIL_FENCE}```$", re.M)
+EXAMPLE = re.compile(
+    rf"^(<!-- not run: .+ -->\n+)?```(sh|python)\n({UNTIL_FENCE})```$"
+    rf"(?:\n+```(?:text|json)\n({UNTIL_FENCE})```$)?",
+    re.M,
+)
+END = "-- end of example --"
+PRINT_END = {"sh": f"echo '{END}'\n", "python": f"print('{END}', flush=True)\n"}
 
 
-def script(page, language):
-    blocks = BLOCK.findall(page.read_text(encoding="utf-8"))
-    return "\n".join(code for skip, name, code in blocks if name == language and not skip)
+@dataclass(frozen=True)
+class Example:
+    code: str
+    shown: str
+
+
+def examples(page, language):
+    found = EXAMPLE.findall(page.read_text(encoding="utf-8"))
+    return [Example(*both) for skip, name, *both in found if name == language and not skip]
 
 
 def pages_with(language):
-    return [pytest.param(page, id=page.name) for page in PAGES if script(page, language)]
+    return [pytest.param(page, id=page.name) for page in PAGES if examples(page, language)]
 
 
 @pytest.fixture
-def execute(service, run, sample_files, tmp_path):
+def check(request, service, dataset, sample_files, tmp_path):
     for file in sample_files.values():
         shutil.copy(file, tmp_path)
     env = os.environ | TEST_ENV
     env |= {"FAIRREC_URL": service.url, "FAIRREC_KEY": service.key, "no_proxy": "127.0.0.1"}
-    env |= {"DATASET": run["dataset_id"], "RUN": run["id"]}
+    env["DATASET"] = dataset["id"]
     env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), env["PATH"]])
 
-    def call(*command):
+    def run_and_compare(page, language, *interpreter):
+        blocks = examples(page, language)
+        script = "".join(block.code + PRINT_END[language] for block in blocks)
+        for tool in ("curl", "jq"):
+            if tool in script:
+                program(tool)
+        if "RUN" in script:
+            env["RUN"] = request.getfixturevalue("run")["id"]
         done = subprocess.run(
-            command,
+            [*interpreter, "-c", script],
             cwd=tmp_path,
             env=env,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            text=True,
+            encoding="utf-8",
             timeout=900,
         )
         assert done.returncode == 0, f"{done.stdout[-1500:]}\n{done.stderr[-3000:]}"
+        wrong = [
+            f"The example\n{block.code}\nis shown to print\n{block.shown}\nbut printed\n{printed}"
+            for block, printed in zip(blocks, done.stdout.split(END)[:-1], strict=True)
+            if not shows(block.shown, printed)
+        ]
+        if wrong:
+            pytest.fail("\n".join(wrong), pytrace=False)
 
-    return call
+    return run_and_compare
 
 
 @pytest.mark.parametrize("page", pages_with("sh"))
-def test_shell_examples_run(page, execute):
-    code = script(page, "sh")
-    for tool in ("curl", "jq"):
-        if tool in code:
-            program(tool)
-    execute(program("bash"), "-euxo", "pipefail", "-c", code)
+def test_shell_examples_print_what_is_shown(page, check):
+    check(page, "sh", program("bash"), "-euxo", "pipefail")
 
 
 @pytest.mark.parametrize("page", pages_with("python"))
-def test_python_examples_run(page, execute):
-    execute(sys.executable, "-c", script(page, "python"))
+def test_python_examples_print_what_is_shown(page, check):
+    check(page, "python", sys.executable)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_no_example_escapes_under_another_name_and_local_links_lead_somewhere(page):
-    content = page.read_text(encoding="utf-8")
-    assert not {name for _, name, _ in BLOCK.findall(content)} & {"bash", "shell", "console", "py"}
-    links = re.findall(r"\]\((?!\w+:)([^)#\s]+)", BLOCK.sub("", content))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+def test_no_example_escapes_under_another_name(page):
+    languages = set(BLOCK.findall(page.read_text(encoding="utf-8")))
+    assert not languages & {"bash", "shell", "console", "py", "output"}
+
+
+def prose(page):
+    return BLOCK.sub("", page.read_text(encoding="utf-8"))
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.+)$", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_local_links_lead_to_a_file_and_its_heading(page):
+    def leads_somewhere(link):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    links = re.findall(r"\]\((?!\w+:)([^)\s]+)", prose(page))
+    assert [link for link in links if not leads_somewhere(link)] == []
+
+
+@pytest.mark.parametrize(
+    ("shown", "printed", "expected"),
+    [
+        ('{"gap": 0.0123, "k": 10}', '{\n  "gap": 0.012467,\n  "k": 10\n}', True),
+        ("gap 0.0123", "gap 0.0150", False),
+        ("gap 0.0001", "gap 3e-05", True),
+        ("gap 0.5", "gap -0.5", False),
+        ("ratio 1.0", "ratio 1", True),
+        ("users 3,000", "users 3,001", False),
+        ("users 30", "users 300", False),
+        ("verdict pass", "first line\nverdict   pass\nlast line", True),
+        ("verdict pass", "verdict fail pass", False),
+        ("a ... c", "a b b c", True),
+        ("c ... a", "a b c", False),
+        ("run_0646f1a2b3c4d5e6f70 done", "run_1646f1a2b3c4d5e6f7a done", True),
+        ("run_0646f1a2b3c4d5e6f70", "audit_1646f1a2b3c4d5e6f7a", False),
+        ('"run_..." ok', '"run_1646f1a2b3c4d5e6f7a" ok', True),
+        ("Gap\n────\n1", "Gap\n──────\n1", True),
+    ],
+)
+def test_the_comparison_forgives_only_what_differs_between_machines(shown, printed, expected):
+    assert shows(shown, printed) == expected
