@@ -2,16 +2,20 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
 from fairrec.data.split import Learnable, Rows
 from fairrec.models import top_k
+from fairrec.models.history import Recent
 from fairrec.progress import OnStep
 from fairrec.spec import ModelSpec, Objective
 from fairrec.stored import Stored
 from fairrec.types import Floats, Ints, Mask
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 UNKNOWN = -1
 """The number of a user or an item that the model was not trained on."""
@@ -42,6 +46,17 @@ class Model(ABC):
         """Up to k items with their scores, best first. Ties go to the lower item number."""
         items = np.arange(self.shape[1])
         return top_k.best_of(self.score(np.full_like(items, user), items), k, barred, allowed)
+
+    def recent_list(
+        self, user: int, recent: Recent, k: int, barred: Ints, allowed: Mask | None
+    ) -> tuple[Ints, Floats]:
+        """`one_list` after events that the model was not trained on. `user` may be `UNKNOWN`.
+
+        A model that does not override this lets the events change only a new user's list.
+        """
+        if user == UNKNOWN:
+            return self.history_list(np.unique(recent.item), k, barred, allowed)
+        return self.one_list(user, k, barred, allowed)
 
     def top_k(
         self,
@@ -84,6 +99,19 @@ class Model(ABC):
 
 
 @dataclass(frozen=True)
+class Start:
+    """A model that was trained on much the same rows, from which training can carry on."""
+
+    model: "TrainableModel"
+    chosen: dict[str, float]
+    """The settings that its search chose."""
+    users: Ints | None = None
+    """For each user, the number that `model` has for them, or `UNKNOWN`. None: the same number."""
+    items: Ints | None = None
+    """The same for each item."""
+
+
+@dataclass(frozen=True)
 class Task:
     """How to train, with every default filled in."""
 
@@ -92,6 +120,12 @@ class Task:
     k: int
     seed: int
     device: str
+    items: "pa.Table | None" = None
+    """A row for each item number, as in `Dataset.item_table`."""
+    repeats: bool | None = None
+    """Whether lists should hold items that the user has had. None learns it from the rows."""
+    start: Start | None = None
+    """With it, `fit` searches nothing, and both `fit` and `refit` may take fewer steps."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +146,11 @@ class TrainableModel(Stored, Model):
     @abstractmethod
     def refit(cls, rows: Rows, task: Task, chosen: dict[str, float]) -> Self:
         """Train on all of `rows`, with the settings that `fit` chose."""
+
+    def with_new_items(self, items: "pa.Table") -> Self | None:
+        """The model with more items after its own, known only by their columns of
+        `Dataset.item_table`. None if it can score only the items that it was trained on."""
+        return None
 
     @property
     def user_vectors(self) -> Floats | None:
