@@ -5,18 +5,22 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairrec.data.events import DTYPES, Events
+from fairrec.data.ordering import renumber, user_blocks
 from fairrec.reading.options import Conventions
 from fairrec.types import Floats, Ints, Mask
 
 UNDISCLOSED = -1
 REFUSED, UNSTATED, ALLOWED = 0, -1, 1
-ITEM_TEXT = "item_id", "title", "categories"
+ITEM_TEXT = "item_id", "title", "description", "categories"
+ITEM_DATES = "available_from", "available_until"
+ITEM_FIELDS = *ITEM_TEXT, *ITEM_DATES
 """Every other column about items holds numbers."""
 
 
@@ -43,7 +47,9 @@ class Attribute:
 class Dataset:
     """Ids are sorted, so ties that break by number break by id.
 
-    Rows are sorted by user, then item, and no pair occurs twice. Every user and item has a row.
+    `events` has everything that users did. A *row* sums up the events of one user and one item,
+    whatever their kinds, as `Events.pairs` does. Rows are sorted by user, then item. Every user
+    and item has a row, except after `with_idle_items`.
     """
 
     user_ids: pa.Array
@@ -51,6 +57,7 @@ class Dataset:
     user: Ints
     item: Ints
     rating: Floats | None
+    """NaN where no event of the pair has one."""
     timestamp: Ints | None
     """Milliseconds since 1970."""
     consent: Ints
@@ -60,6 +67,11 @@ class Dataset:
     """For each item, text or null."""
     categories: pa.Array | None = None
     """For each item, a list of text."""
+    descriptions: pa.Array | None = None
+    """For each item, text or null."""
+    available_from: Floats | None = None
+    available_until: Floats | None = None
+    """For each item a float64 of milliseconds since 1970, or NaN where there is no such limit."""
     item_values: dict[str, Floats] = field(default_factory=dict)
     """For each numeric column, such as a salary, a float64 for each item; NaN where empty."""
     idle_users: pa.Table | None = None
@@ -68,6 +80,39 @@ class Dataset:
     """Items without a row yet, as in `item_table`."""
     conventions: Conventions = field(default_factory=Conventions)
     """How its files were read, for appends to follow. No part of the fingerprint."""
+    log: Events | None = None
+    """The events, or None if the rows say all: no pair is repeated, and there are no kinds."""
+
+    @classmethod
+    def from_events(
+        cls,
+        user_ids: pa.Array,
+        item_ids: pa.Array,
+        events: Events,
+        conventions: Conventions | None = None,
+    ) -> Self:
+        """A dataset that knows nothing of users and items yet: see `with_users` and `with_items`.
+
+        Args:
+            user_ids: Sorted, with one for each number in `events.user`.
+            item_ids: The same for `events.item`.
+            events: In their usual order.
+            conventions: How the files were read, which says whether the ratings are outcomes.
+        """
+        conventions = conventions or Conventions()
+        consent = np.full(len(user_ids), UNSTATED, np.int8)
+        rows = _rows_of(events, conventions)
+        return cls(user_ids, item_ids, consent=consent, conventions=conventions, **rows)
+
+    @cached_property
+    def events(self) -> Events:
+        """Every event, by user and then time."""
+        if self.log is not None:
+            return self.log
+        rows = Events(self.user, self.item, self.timestamp, rating=self.rating)
+        if self.timestamp is None:
+            return rows
+        return Events.in_order({name: each.copy() for name, each in rows.columns().items()}, [])
 
     @property
     def n_users(self) -> int:
@@ -85,8 +130,15 @@ class Dataset:
         return table if self.idle_users is None else pa.concat_tables([table, self.idle_users])
 
     def item_table(self) -> pa.Table:
-        """`item_id` and any `title`, `categories` and numbers, by item; idle items follow."""
-        columns = {"item_id": self.item_ids, "title": self.titles, "categories": self.categories}
+        """Those of `ITEM_FIELDS` that it has, and any numbers, by item; idle items follow.
+
+        The dates are whole milliseconds since 1970, or null.
+        """
+        text = self.item_ids, self.titles, self.descriptions, self.categories
+        columns = dict(zip(ITEM_TEXT, text, strict=True))
+        for name in ITEM_DATES:
+            if (dates := getattr(self, name)) is not None:
+                columns[name] = pa.array(dates, from_pandas=True).cast(pa.int64())
         for name, values in self.item_values.items():
             columns[name] = pa.array(values, pa.float64(), from_pandas=True)
         table = pa.table({name: values for name, values in columns.items() if values is not None})
@@ -108,42 +160,91 @@ class Dataset:
         """With the items' ids and descriptions from a table such as `item_table` gives."""
         active = table.slice(0, self.n_items)
         columns = {name: active[name].combine_chunks() for name in table.column_names}
+        numbers = {
+            name: np.array(values.cast(pa.float64()))
+            for name, values in columns.items()
+            if name not in ITEM_TEXT
+        }
         return replace(
             self,
             item_ids=columns["item_id"],
             titles=columns.get("title"),
+            descriptions=columns.get("description"),
             categories=columns.get("categories"),
-            item_values={
-                name: np.array(values, np.float64)
-                for name, values in columns.items()
-                if name not in ITEM_TEXT
-            },
+            available_from=numbers.pop("available_from", None),
+            available_until=numbers.pop("available_until", None),
+            item_values=numbers,
             idle_items=table.slice(self.n_items) or None,
         )
 
-    def keep_rows(self, keep: Mask) -> Self:
-        """Only the marked rows, without the users and items that are left with none."""
-        user, users = _renumber(self.user[keep], self.n_users)
-        item, items = _renumber(self.item[keep], self.n_items)
-        if keep.all() and users.all() and items.all():
+    def with_idle_items(self) -> Self:
+        """With the items that have no rows numbered among the others, so that lists can hold them.
+
+        Call it after `keep_rows` and `keep_events`, which leave out every item without a row.
+        """
+        if self.idle_items is None:
             return self
+        table = self.item_table()
+        order = pc.sort_indices(table["item_id"]).to_numpy()
+        number = np.argsort(order).astype(np.int32)
+        table = table.take(order)
+        log = None if self.log is None else replace(self.log, item=number[self.log.item])
+        numbered = replace(self, item_ids=table["item_id"], item=number[self.item], log=log)
+        return numbered.with_items(table)
+
+    def available_at(self, moment: float) -> Mask:
+        """Which items may be listed at a moment, given in milliseconds since 1970."""
+        available = np.ones(self.n_items, bool)
+        if self.available_from is not None:
+            available &= ~(moment < self.available_from)
+        if self.available_until is not None:
+            available &= ~(moment >= self.available_until)
+        return available
+
+    def event_rows(self) -> Ints:
+        """For each of `events`, the row of its pair."""
+        events, rows = self.events, np.empty(len(self.events), np.int32)
+        for block in user_blocks(events.user):
+            user = events.user[block]
+            start, stop = np.searchsorted(self.user, np.array([user[0], user[-1] + 1], user.dtype))
+            pairs = self.user[start:stop].astype(np.int64) << 32 | self.item[start:stop]
+            wanted = user.astype(np.int64) << 32 | events.item[block]
+            rows[block] = start + np.searchsorted(pairs, wanted)
+        return rows
+
+    def keep_rows(self, keep: Mask) -> Self:
+        """Only the marked rows and their events, without the users and items that have none."""
+        if keep.all():
+            return self._without_unused()
         return replace(
             self,
-            user_ids=self.user_ids.filter(users),
-            item_ids=self.item_ids.filter(items),
-            user=user,
-            item=item,
+            user=self.user[keep],
+            item=self.item[keep],
             rating=None if self.rating is None else self.rating[keep],
             timestamp=None if self.timestamp is None else self.timestamp[keep],
-            consent=self.consent[users],
-            attributes={
-                name: Attribute.from_text(attribute.to_text().filter(users))
-                for name, attribute in self.attributes.items()
-            },
-            titles=None if self.titles is None else self.titles.filter(items),
-            categories=None if self.categories is None else self.categories.filter(items),
-            item_values={name: values[items] for name, values in self.item_values.items()},
-        )
+            log=None if self.log is None else self.log.where(keep[self.event_rows()]),
+        )._without_unused()
+
+    def keep_events(self, keep: Mask) -> Self:
+        """Only the marked ones of `events`, without the users and items that have none."""
+        if keep.all():
+            return self._without_unused()
+        rows = _rows_of(self.events.where(keep), self.conventions)
+        return replace(self, **rows)._without_unused()
+
+    def _without_unused(self) -> Self:
+        user, users = renumber(self.user, self.n_users)
+        item, items = renumber(self.item, self.n_items)
+        if users.all() and items.all():
+            return self
+        log = self.log
+        if log is not None:
+            numbers = renumber(log.user, self.n_users)[0], renumber(log.item, self.n_items)[0]
+            log = replace(log, user=numbers[0], item=numbers[1])
+        ids = {"user_ids": self.user_ids.filter(users), "item_ids": self.item_ids.filter(items)}
+        kept = replace(self, **ids, user=user, item=item, log=log)
+        kept = kept.with_users(_filtered(self.user_table(), users))
+        return kept.with_items(_filtered(self.item_table(), items))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -154,9 +255,12 @@ class Dataset:
                 digest.update(json.dumps([name, len(table)]).encode())
                 for part in column_bytes(table[name].combine_chunks()):
                     digest.update(part)
-        rows = (self.user, "<i4"), (self.item, "<i4"), (self.rating, "<f4"), (self.timestamp, "<i8")
-        for values, dtype in rows:
-            digest.update(b"none" if values is None else np.ascontiguousarray(values, dtype).data)
+        for name in "user", "item", "rating", "timestamp":
+            values = getattr(self, name)
+            digest.update(b"none" if values is None else _laid_out(values, name))
+        if self.log is not None:
+            digest.update(json.dumps(self.log.kinds).encode())
+            digest.update(_unordered_hash(self.log))
         return digest.hexdigest()[:32]
 
 
@@ -177,8 +281,30 @@ def column_bytes(column: pa.Array) -> Iterator[bytes]:
         yield pc.binary_join(whole, pa.scalar(b"", text.type))[0].as_py()
 
 
-def _renumber(numbers: Ints, count: int) -> tuple[Ints, Mask]:
-    """Close the gaps that absent numbers leave, and mark those that are present."""
-    present = np.zeros(count, bool)
-    present[numbers] = True
-    return (np.cumsum(present, dtype=np.int32) - 1)[numbers], present
+def _rows_of(events: Events, conventions: Conventions) -> dict[str, Any]:
+    """The fields of a dataset that follow from its events."""
+    rows = events.pairs(highest="outcome" in (conventions.interactions.columns or []))
+    log = None if len(rows) == len(events) and events.kind is None else events
+    return {"rating": None, "timestamp": None, **rows.columns(), "log": log}
+
+
+def _filtered(table: pa.Table, keep: Mask) -> pa.Table:
+    """`keep` is about the users or items that have a number. The idle ones after them stay."""
+    return table.filter(np.pad(keep, (0, len(table) - len(keep)), constant_values=True))
+
+
+def _laid_out(values: Ints | Floats, name: str) -> memoryview:
+    return np.ascontiguousarray(values, DTYPES[name]).data
+
+
+def _unordered_hash(events: Events) -> bytes:
+    """A sum of one hash for each event, as events that tie are in the order of their file."""
+    total = np.zeros(1, np.uint64)
+    for block in user_blocks(events.user):
+        mixed = np.zeros(block.stop - block.start, np.uint64)
+        for name, values in events.columns().items():
+            column = values[block].astype(DTYPES[name])
+            mixed = (mixed + column.view(f"u{column.itemsize}")) * np.uint64(0x9E3779B97F4A7C15)
+            mixed ^= mixed >> np.uint64(29)
+        total += mixed.sum()
+    return total.tobytes()

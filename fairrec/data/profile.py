@@ -69,6 +69,8 @@ class Profile(Finding):
     items: int
     ratings: RatingScale | None
     timestamps: bool
+    events: dict[str, int] = Field(default_factory=dict)
+    """How many events there are of each kind. Empty if they have no kinds."""
     categories: list[str]
     item_values: list[str] = Field(default_factory=list)
     """The numeric columns about items."""
@@ -92,6 +94,7 @@ def describe(dataset: Dataset, files: dict[str, FileProfile] | None = None) -> P
         items=dataset.n_items,
         ratings=ratings,
         timestamps=dataset.timestamp is not None,
+        events=_count_kinds(dataset),
         categories=categories,
         item_values=list(dataset.item_values),
         attributes={
@@ -101,6 +104,13 @@ def describe(dataset: Dataset, files: dict[str, FileProfile] | None = None) -> P
         consent={name: int((dataset.consent == code).sum()) for name, code in answers.items()},
         files=files or {},
     )
+
+
+def _count_kinds(dataset: Dataset) -> dict[str, int]:
+    if dataset.log is None or dataset.log.kind is None:
+        return {}
+    counts = np.bincount(dataset.log.kind, minlength=len(dataset.log.kinds))
+    return dict(zip(dataset.log.kinds, counts.tolist(), strict=True))
 
 
 def _describe_ratings(rating: Floats) -> RatingScale:

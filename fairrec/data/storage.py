@@ -60,6 +60,12 @@ def load_table(folder: Location, name: str) -> pa.Table:
         return _open(file).read().replace_schema_metadata()
 
 
+def load_conventions(folder: Location) -> Conventions:
+    with (folder / "users.parquet").open("rb") as file:
+        stored = _open(file).schema_arrow.metadata.get(CONVENTIONS_KEY, b"{}")
+    return Conventions.model_validate_json(stored)
+
+
 def _open(file: object) -> pq.ParquetFile:
     parquet = pq.ParquetFile(file)
     if (parquet.schema_arrow.metadata or {}).get(FORMAT_KEY) != FORMAT:

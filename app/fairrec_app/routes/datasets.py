@@ -4,7 +4,6 @@ from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Form, UploadFile
-from sqlalchemy.orm import Session
 
 from fairrec.data.profile import Profile
 from fairrec.reading.options import DatasetOptions
@@ -13,7 +12,7 @@ from fairrec_app.problems import Problem
 from fairrec_app.reach import grant_upload
 from fairrec_app.routes.jobs import IdempotencyKey, JobView, add_job_routes
 from fairrec_app.routing import CurrentCaller, IdFilter, api_router
-from fairrec_app.store.datasets import LASTING_OPTIONS, DatasetJob, lock_versions, versions
+from fairrec_app.store.datasets import LASTING_OPTIONS, DatasetJob, put_last
 from fairrec_app.store.lifecycle import Condition
 from fairrec_app.uploads import JsonText, Label, OptionalFile, file_field, label_of, parse_field
 
@@ -103,25 +102,13 @@ def create_version(
         idempotency_key=idempotency_key,
         request=repr((name, first_id, dataset.options)),
         uploads=files,
-        also=partial(_put_last, dataset),
+        also=partial(put_last, dataset=dataset),
     )
     return DatasetView.model_validate(dataset)
 
 
 def _stored(options: DatasetOptions) -> dict[str, Any]:
     return options.model_dump(mode="json", exclude_defaults=True)
-
-
-def _put_last(dataset: DatasetJob, session: Session) -> None:
-    """Number an append. Under the lock, whoever sees a version also sees all lower ones."""
-    lock_versions(session, dataset.first_id)
-    earlier = [other for other in versions(session, dataset.first_id) if other is not dataset]
-    usable = [other for other in earlier if other.state not in ("failed", "cancelled")]
-    if not usable:
-        detail = "No version of this dataset was read, so there is none to append to. Upload anew."
-        raise Problem(409, "dataset_not_ready", detail)
-    dataset.version, dataset.previous_id = earlier[-1].version + 1, usable[-1].id
-    dataset.name = dataset.name or usable[-1].name
 
 
 async def dataset_filters(first_id: IdFilter = None) -> list[Condition]:

@@ -1,0 +1,80 @@
+"""Kinds of event, such as `view` and `purchase`, and how much each says about a user's taste."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+
+from fairrec.errors import FairrecError
+
+PLAIN = "interaction"
+"""The kind of an event that names none."""
+MAX_KINDS = 100
+MAX_KIND_LENGTH = 100
+
+# The first pattern that fits decides, so that `not_interested` and `unlike` are no likes.
+_USUAL = {
+    0.0: r"impression|impress|shown?|served?|display|exposed?|exposure|skip|ignore|dismiss|hide"
+    r"|hidden|reject|dislike|negative|thumbs?down|downvote|block|cancel|refund|removefromcart"
+    r"|removedfromcart|cartremove|remove|un(like|save|follow|subscribe|favou?rite|bookmark)"
+    r"|(no|not|non|un)(click|appl|lik|interest|relevant|view)[a-z]*",
+    1.0: rf"{PLAIN}|view|pageview|detailview|detailpageview|viewdetail|click|tap|open|visit|read"
+    r"|play|watch|listen|stream|select|rate|rating|review|checkin",
+    3.0: r"save|bookmark|favou?rite|like|love|thumbs?up|upvote|share|follow|comment|download"
+    r"|complete|finish|cart|(add|added)to(cart|basket|bag|wishlist|watchlist|list|playlist)"
+    r"|addcart|cartadd|wishlist|watchlist|shortlist|(start|begin)checkout|checkoutstart",
+    8.0: r"apply|applied|application|purchase|buy|bought|order|transaction|checkout|ordercomplete"
+    r"|book|booking|subscribe|enroll?|convert|conversion|hire",
+}
+_THING = "(?:item|product|job|video|article|content)?"
+_ENDING = "(?:s|d|p?ed)?"
+
+
+def kind_name(text: str) -> str:
+    """The one spelling of a kind: `AddToCart` and `add to cart` are both `add_to_cart`."""
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", unicodedata.normalize("NFKC", text))
+    return re.sub(r"[\s_.:/-]+", "_", text).strip("_").lower() or PLAIN
+
+
+def usual_weight(kind: str) -> float | None:
+    """What a kind counts unless a run says otherwise, or None if fairrec does not know it.
+
+    A view counts 1, a save or a like 3, and an application or a purchase 8. An impression or a
+    dislike counts 0, which means that it is not a positive event.
+    """
+    word = kind_name(kind).replace("_", "")
+    for weight, pattern in _USUAL.items():
+        if re.fullmatch(f"{_THING}(?:{pattern}){_ENDING}{_THING}", word):
+            return weight
+    return None
+
+
+def event_weights(
+    kinds: Iterable[str], given: Mapping[str, float] | None = None
+) -> dict[str, float]:
+    """The weight of each kind of event.
+
+    Args:
+        kinds: The kinds that a dataset has.
+        given: Weights that replace the usual ones, under any spelling of the kinds. Those of
+            kinds that the dataset lacks are kept, for events that arrive later.
+
+    Raises:
+        FairrecError: A kind is neither usual nor given, or no kind counts for anything.
+    """
+    stated = {kind_name(kind): float(weight) for kind, weight in (given or {}).items()}
+    found = {kind: stated.get(kind, usual_weight(kind)) for kind in kinds}
+    weights = {kind: weight for kind, weight in found.items() if weight is not None}
+    if unknown := [kind for kind in found if kind not in weights]:
+        raise FairrecError(
+            "event_weights_required",
+            f"How much does an event of the kind {' or '.join(map(repr, unknown))} say that a "
+            f'user wants an item? Set `event_weights`, as in {{"{unknown[0]}": 1}}. A view counts '
+            "1, a save 3 and a purchase 8. Use 0 for a kind that shows no interest.",
+        )
+    if weights and not any(weights.values()):
+        raise FairrecError(
+            "one_class",
+            f"No event is positive: the kinds {', '.join(map(repr, weights))} all count 0. Upload "
+            "events such as views or purchases too, or give a kind a weight in `event_weights`.",
+        )
+    return stated | weights
