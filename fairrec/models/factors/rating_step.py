@@ -127,8 +127,10 @@ class Batch:
 class Adam:
     """`torch.optim.Adam` by its function, as the class takes a second to import the compiler."""
 
-    def __init__(self, parameters: list[Tensor], learning_rate: float) -> None:
-        self.parameters, self.learning_rate = parameters, learning_rate
+    def __init__(
+        self, parameters: list[Tensor], learning_rate: float, betas: tuple[float, float]
+    ) -> None:
+        self.parameters, self.learning_rate, self.betas = parameters, learning_rate, betas
         self.means = [torch.zeros_like(each) for each in parameters]
         self.squares = [torch.zeros_like(each) for each in parameters]
         self.steps = [each.new_zeros(()) for each in parameters]
@@ -136,16 +138,22 @@ class Adam:
     def step(self, gradients: list[Tensor]) -> None:
         adam(
             self.parameters, gradients, self.means, self.squares, [], self.steps,
-            lr=self.learning_rate, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=0,
-            amsgrad=False, maximize=False, fused=True,
+            lr=self.learning_rate, beta1=self.betas[0], beta2=self.betas[1], eps=1e-8,
+            weight_decay=0, amsgrad=False, maximize=False, fused=True,
         )  # fmt: skip
 
 
 class RatingTrainer:
-    def __init__(self, start: FactorModel, batch: Batch, learning_rate: float) -> None:
+    def __init__(
+        self,
+        start: FactorModel,
+        batch: Batch,
+        learning_rate: float,
+        betas: tuple[float, float] = (0.9, 0.999),
+    ) -> None:
         self.batch = batch
         self.model = RatingModel(start, batch.device)
-        self.optimiser = Adam(self.model.parameters, learning_rate)
+        self.optimiser = Adam(self.model.parameters, learning_rate, betas)
 
     def step(self, penalty: Penalty | None = None) -> None:
         self.model.backward(self.batch.slopes(self.model, penalty))
