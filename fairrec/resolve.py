@@ -1,6 +1,7 @@
 """Fill in the settings that depend on the data, and refuse those that cannot work on it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import TypeVar
 
 from fairrec.criteria.interface import unknown_name
@@ -25,10 +26,12 @@ from fairrec.spec import (
 Spec = TypeVar("Spec", bound=AuditSpec)
 
 DEFAULT_CRITERION: dict[Objective, str] = {"rating": "demographic_parity", "ranking": "exposure"}
+DEFAULT_MODEL: dict[Objective, str] = {"rating": "factors", "ranking": "factors"}
 PROBABILITY_TOLERANCE = 0.01
 """The default bound on the gap in mean scores, where they are fairrec's own probabilities."""
 OUTSIDE_TEST_SHARE = 0.4
 """A correction alone has few numbers to learn, so more of a file can go to the test."""
+_ABOUT_EVENTS = "event_weights", "repeats", "window_days", "split.at"
 
 
 def resolve(spec: RunSpec, profile: Profile) -> ResolvedRunSpec:
@@ -41,18 +44,49 @@ def resolve(spec: RunSpec, profile: Profile) -> ResolvedRunSpec:
     _require_rows(profile)
     implied = objective_of(spec) if spec.requirements else None
     objective = spec.objective or implied or default_objective(profile.ratings)
-    if objective not in model_class(spec.model.kind).objectives:
-        cause = f"The model `{spec.model.kind}` cannot be trained for `objective: {objective}`."
-        raise FairrecError("unsupported_combination", cause)
-    if spec.split.by == "time" and not profile.timestamps:
-        raise FairrecError(
-            "no_timestamps",
-            "`split.by: time` needs a `timestamp` column. Add one, or use `random`.",
-        )
+    spec = _with_rows_settled(_with_model(spec, objective), profile, objective)
     threshold = positive_threshold(spec, profile.ratings, objective)
     spec = spec.model_copy(update={"positive_above": threshold})
     spec = resolve_requirements(spec, profile, DEFAULT_CRITERION[objective], PROBABILITY_TOLERANCE)
     return with_objective(spec, objective)
+
+
+def _with_model(spec: RunSpec, objective: Objective) -> RunSpec:
+    kind = spec.model.kind or DEFAULT_MODEL[objective]
+    if objective not in model_class(kind).objectives:
+        cause = f"The model `{kind}` cannot be trained for `objective: {objective}`."
+        raise FairrecError("unsupported_combination", cause)
+    refit = objective == "ranking" if spec.refit is None else spec.refit
+    model = spec.model.model_copy(update={"kind": kind})
+    return spec.model_copy(update={"model": model, "refit": refit})
+
+
+def _with_rows_settled(spec: RunSpec, profile: Profile, objective: Objective) -> RunSpec:
+    """How the rows are split, and what they count."""
+    split = spec.split
+    if objective == "rating":
+        _refuse_stated(spec, _ABOUT_EVENTS, "is for `objective: ranking`")
+    timed = {
+        "split.by: time": split.by == "time",
+        "split.at": split.at,
+        "window_days": spec.window_days,
+    }
+    if not profile.timestamps and (name := next(filter(timed.get, timed), None)):
+        cause = f"`{name}` needs a `timestamp` column. Add one, or leave the setting out."
+        raise FairrecError("no_timestamps", cause)
+    if split.by is None:
+        by_time = {"by": "time", "at": split.at or "auto"}
+        is_timed = objective == "ranking" and profile.timestamps
+        split = split.model_copy(update=by_time if is_timed else {"by": "random"})
+    return spec.model_copy(update={"split": split})
+
+
+def _refuse_stated(spec: RunSpec, names: Iterable[str], reason: str) -> None:
+    """Refuse settings that would have no effect."""
+    for name in names:
+        read = attrgetter(name)
+        if read(spec) and read(spec) != read(RunSpec(method="mf")):
+            raise FairrecError("unsupported_combination", f"`{name}` {reason}. Leave it out.")
 
 
 def resolve_audit(spec: Spec, profile: Profile) -> Spec:
@@ -61,13 +95,11 @@ def resolve_audit(spec: Spec, profile: Profile) -> Spec:
         raise FairrecError("attribute_required", "An audit needs an `attribute` to compare by.")
     _require_rows(profile)
     if isinstance(spec, RunSpec):
-        for name in ("refit", "min_user_interactions", "min_item_interactions"):
-            if getattr(spec, name) != RunSpec.model_fields[name].default:
-                cause = f"`{name}` is about training a model, and this run trains none."
-                raise FairrecError("unsupported_combination", f"{cause} Leave it out.")
+        about_training = "refit", "min_user_interactions", "min_item_interactions", *_ABOUT_EVENTS
+        _refuse_stated(spec, about_training, "is about training a model, and this run trains none")
         held_out = {} if "test" in spec.split.model_fields_set else {"test": OUTSIDE_TEST_SHARE}
         split, model = spec.split.model_copy(update=held_out), ModelSpec(kind=OUTSIDE)
-        spec = spec.model_copy(update={"split": split, "model": model})
+        spec = spec.model_copy(update={"split": split, "model": model, "refit": False})
         _check_method(spec)
         if objective := spec.objective or objective_of(spec):
             _check_criteria(spec, objective)

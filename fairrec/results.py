@@ -1,5 +1,6 @@
 """What a run or an audit finds. Figures describe groups, never one person."""
 
+from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -198,6 +199,24 @@ class DataSummary(Finding):
     """How many lists that file has."""
     list_length: int | None = None
     """How many places of each were judged: `k`, unless the lists are shorter."""
+    until: datetime | None = None
+    """When the latest event that the run read took place."""
+    events: int | None = None
+    """`ranking`: how many events count, as positives or as dislikes."""
+    events_ignored: int | None = None
+    """Those that say nothing of the user's taste, such as impressions."""
+    events_before_window: int | None = None
+    """Those from before `window_days`. They train nothing, but their items count as seen."""
+    test_from: datetime | None = None
+    """Where one cut in time split the rows: the test rows are those from this moment on."""
+    test_rows: int | None = None
+    test_users: int | None = None
+    """Users with both a history and a positive test row. Lists' accuracy is the mean over them."""
+    items_without_rows: int | None = None
+    """Items that nobody has had yet, which the model knows by their descriptions."""
+    available_at: datetime | None = None
+    """Where items have dates: the judged lists hold only the items available at this moment."""
+    items_available: int | None = None
 
 
 class ReconstructionQuality(Finding):

@@ -1,5 +1,6 @@
 """A run's settings: the one definition, which is also the API's request body."""
 
+from datetime import UTC, date, datetime
 from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Literal, Self, TypeAlias
 
@@ -23,13 +24,14 @@ Strength = Annotated[float, Field(gt=0, le=1e4)]
 Steps = Annotated[int, Field(ge=1, le=10_000)]
 Ratio = Annotated[float, Field(gt=0, le=1)]
 LearningRate = Annotated[float, Field(gt=0, le=1)]
+EventWeight = Annotated[float, Field(ge=0, le=1e4)]
 
 MAX_GROUPS = 32
 Cuts = Annotated[list[float], Field(max_length=MAX_GROUPS, fail_fast=True)]
 MAX_REQUIREMENTS = 20
 BASE_MODEL_SETTINGS = {
     "objective", "positive_above", "min_user_interactions", "min_item_interactions",
-    "split", "model", "k",
+    "split", "model", "k", "event_weights", "repeats", "window_days",
 }  # fmt: skip
 """Runs on one dataset that agree in these have the same base model."""
 
@@ -41,14 +43,36 @@ class Settings(BaseModel):
 
 
 class SplitSpec(Settings):
-    by: Literal["random", "stratified", "time"] = "random"
-    """Within each user: at random, at random within each label, or the latest rows held out."""
+    by: Literal["random", "stratified", "time"] | None = None
+    """Hold out rows of each user at random, at random within each label, or the latest. Default:
+    `time` with `at: auto` for `ranking` on data with timestamps, and otherwise `random`."""
+    at: Literal["auto"] | datetime | None = None
+    """`ranking` only: one cut in time for everyone. Rows from this date on (UTC) are the test
+    rows. `auto` chooses a late date, and falls back to each user's latest rows if too few users
+    span it."""
     validation: float = Field(0.1, ge=0.01, le=0.4)
     """Share of rows that chooses among models."""
     test: float = Field(0.1, ge=0.01, le=0.4)
     """Share of rows that only the audit sees."""
     seed: int | None = Field(None, ge=0, lt=2**32)
     """Seed of the split and the base model. Default: the run's."""
+
+    @field_validator("at", mode="before")
+    @classmethod
+    def _read_date(cls, at: object) -> object:
+        if at is None or at == "auto":
+            return at
+        try:  # A bare number could be a year, seconds or milliseconds.
+            moment = datetime.fromisoformat(at.isoformat() if isinstance(at, date) else at)  # type: ignore[arg-type]
+        except (TypeError, ValueError):
+            raise ValueError("give a date such as 2025-03-01, a date and time, or `auto`") from None
+        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+    @model_validator(mode="after")
+    def _check_cut(self) -> Self:
+        if self.at and self.by not in (None, "time"):
+            raise ValueError(f"`at` cuts the rows by time, so it cannot go with `by: {self.by}`")
+        return self
 
 
 class Simulation(Settings):
@@ -65,8 +89,9 @@ class Simulation(Settings):
 class ModelSpec(Settings):
     """The base model. What is left out is searched on validation rows."""
 
-    kind: str = Field("factors", json_schema_extra={"enum": [*MODELS, OUTSIDE]})
-    """`outside` is set by fairrec on a run that corrects another system's model."""
+    kind: str | None = Field(None, json_schema_extra={"enum": [*MODELS, OUTSIDE, None]})
+    """Default: `blend` for `ranking`, and `factors` for `rating`. `outside` is set by fairrec on
+    a run that corrects another system's model."""
     factors: int = Field(32, ge=1, le=512)
     regularisation: Strength | None = None
     """Weight of the squared factors against the summed loss."""
@@ -78,8 +103,8 @@ class ModelSpec(Settings):
 
     @field_validator("kind")
     @classmethod
-    def _check_kind(cls, kind: str) -> str:
-        if kind not in (*MODELS, OUTSIDE):
+    def _check_kind(cls, kind: str | None) -> str | None:
+        if kind not in (*MODELS, OUTSIDE, None):
             raise ValueError(f"the kinds of model are {', '.join(MODELS)}")
         return kind
 
@@ -225,9 +250,18 @@ class RunSpec(AuditSpec):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     min_user_interactions: int = Field(1, ge=1, le=10**6)
     min_item_interactions: int = Field(1, ge=1, le=10**6)
+    event_weights: Annotated[dict[Name, EventWeight], Field(max_length=1000)] | None = None
+    """`ranking` only: what each kind of event counts, as in `{"view": 1, "apply": 8}`. A kind
+    with 0 is not a positive. Usual kinds have default weights."""
+    repeats: bool | None = None
+    """`ranking` only: whether lists may hold items that the user has already had. Default: yes,
+    if the split is by time and users often come back to the same items."""
+    window_days: float | None = Field(None, gt=0, le=36_500)
+    """`ranking` only: learn from just so many days, counted back from the latest event."""
     split: SplitSpec = SplitSpec()
-    refit: bool = False
-    """Once settings are chosen, train the served model on all rows and correct it again."""
+    refit: bool | None = None
+    """Once settings are chosen, train the served model on all rows and correct it again. The
+    verdict is then that model's. Default: true for `ranking`, and false for `rating`."""
     model: ModelSpec = ModelSpec()
     penalty: PenaltySpec = PenaltySpec()
     drfo: DrfoSpec = DrfoSpec()
@@ -256,7 +290,12 @@ class RunSpec(AuditSpec):
 
 
 class ResolvedSplitSpec(SplitSpec):
+    by: Literal["random", "stratified", "time"]
     seed: int
+
+
+class ResolvedModelSpec(ModelSpec):
+    kind: str
 
 
 class ResolvedRunSpec(RunSpec):
@@ -264,3 +303,5 @@ class ResolvedRunSpec(RunSpec):
 
     objective: Objective
     split: ResolvedSplitSpec
+    refit: bool
+    model: ResolvedModelSpec

@@ -8,6 +8,7 @@ adds. Fields are treated by their type, so that one added to a result later is c
 
 import math
 import re
+from datetime import datetime
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_UP, Decimal
 from typing import Any, TypeVar, get_args
 
@@ -99,6 +100,8 @@ def _value(name: str, value: Any, tolerance: float | None) -> Any:
     match value:
         case None | bool():
             return value
+        case datetime():  # The exact moment is that of one person's event.
+            return value.replace(hour=0, minute=0, second=0, microsecond=0)
         case BaseModel():
             return _model(value, tolerance, is_gap=name in GAPS)
         case int():

@@ -3,13 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from fairrec.models.interface import UNKNOWN, Model
 from fairrec.stored import Stored
 from fairrec.types import Floats, Ints, Mask
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _BLOCK_CELLS = 2**18
 
@@ -52,6 +55,11 @@ class Correction(Stored, ABC):
     def for_history(self, liked: Ints) -> Self | None:
         """The correction whose only user liked these items; None if a history is not enough."""
         return None
+
+    def with_items(self, table: "pa.Table", numbers: Ints) -> Self:
+        """The correction once the items with these `numbers` are as in `table`, which has columns
+        of `Dataset.item_table`. Numbers past the last add items. Empty cells change nothing."""
+        return self
 
     def without_consent(self, users: Ints | slice) -> Self:
         consent = self.consent.copy()

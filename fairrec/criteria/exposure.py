@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array, eye_array, hstack
 
 from fairrec.criteria import uncategorised
-from fairrec.criteria.interface import ListCriterion, Statistics, lists_of
+from fairrec.criteria.interface import Features, ListCriterion, Statistics, lists_of
 from fairrec.data.profile import Profile
 from fairrec.errors import FairrecError
 from fairrec.models.top_k import NO_ITEM
@@ -20,6 +20,7 @@ from fairrec.types import Floats, Ints, Mask
 
 MAX_CATEGORIES = 200
 SINGLE_ITEMS = 50
+NO_CATEGORY = "No category"
 MANY_UNITS = 32
 """With more categories or items than this, groups can share none and each gap still be small."""
 MUCH_UNCATEGORISED = 0.2
@@ -116,9 +117,13 @@ class Exposure(ListCriterion):
         unmeasured = (by_item @ chosen.others.members).max(initial=0)
         return Statistics(shares.tocsc(), weight, names, unmeasured, unseen, notes)
 
-    def features(self, lists: Lists) -> tuple[csr_array, float]:
+    def features(self, lists: Lists) -> Features:
         # The audit's most listed items come from slightly different lists, so take in spares.
-        return self._choose(lists, 3 * SINGLE_ITEMS).judged.members, self.spec.tolerance or 1
+        judged = self._choose(lists, 3 * SINGLE_ITEMS).judged
+        n_stated = min(len(self._stated.names), MAX_CATEGORIES)
+        stated = {name: place for place, name in enumerate(judged.names[:n_stated])}
+        bare = n_stated if judged.names[n_stated : n_stated + 1] == [NO_CATEGORY] else None
+        return Features(judged.members, self.spec.tolerance or 1, stated, bare)
 
     def _choose(self, lists: Lists, single_items: int) -> _Chosen:
         catalogue, stated = self.context.catalogue, self._stated
@@ -131,7 +136,7 @@ class Exposure(ListCriterion):
         if self.spec.categories:
             return _Chosen(judged, others, unknown)
         if stated.names and listings[bare].any():
-            judged += Categories.numbered(["No category"], bare - 1)
+            judged += Categories.numbered([NO_CATEGORY], bare - 1)
         much = listings[bare].sum() > MUCH_UNCATEGORISED * listings.sum()
         own = eye_array(len(bare), format="csc")[:, bare & much & (listings > 0)]
         units = hstack([stated.members / stated.members.sum(axis=1).clip(1)[:, None], own]).tocsr()

@@ -64,6 +64,22 @@ class Context:
     membership: Membership
 
 
+@dataclass(frozen=True)
+class Features:
+    """Numbers about items, whose means the correction evens out between the groups' lists."""
+
+    values: csr_array
+    """Items by features."""
+    bound: float
+    """The largest gap in a mean that passes."""
+    # The rest says how the features of an item that arrives later follow from its description.
+    categories: dict[str, int] = field(default_factory=dict)
+    """For each category, the feature that is 1 for its items."""
+    no_category: int | None = None
+    column: tuple[str, float] | None = None
+    """The numeric column, and its mean, whose difference is the only feature."""
+
+
 class Criterion(ABC):
     about: ClassVar[Literal["scores", "lists"]]
     title: ClassVar[str]
@@ -164,9 +180,8 @@ class ListCriterion(Criterion):
         """For users with so many lists each."""
         return (counts > 0 if self.spec.weighting == "user" else counts).astype(np.float64)
 
-    def features(self, lists: Lists) -> tuple[csr_array, float] | None:
-        """Items by features, whose means the correction should even out between the groups'
-        lists, and the largest gap in them that passes. With None, the criterion is only judged."""
+    def features(self, lists: Lists) -> Features | None:
+        """What the correction should even out. With None, the criterion is only judged."""
         return None
 
 

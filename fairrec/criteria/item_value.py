@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.sparse import csr_array
 
-from fairrec.criteria.interface import ListCriterion, Statistics, lists_of, unknown_name
+from fairrec.criteria.interface import Features, ListCriterion, Statistics, lists_of, unknown_name
 from fairrec.data.profile import Profile
 from fairrec.errors import FairrecError
 from fairrec.output import Lists, Output
@@ -65,9 +65,10 @@ class ItemValue(ListCriterion):
         notes = [f"{fact}, and are not in the groups' means of it."]
         return Statistics(means[:, None], weight * valued, unseen=unseen, notes=notes)
 
-    def features(self, lists: Lists) -> tuple[csr_array, float]:
+    def features(self, lists: Lists) -> Features:
         statistics = self.measure(*[Output(lists=lists)] * 2)
         mean = float(np.average(statistics.column(0), weights=statistics.weight))
         by_ratio = self.spec.min_ratio and max(1 - self.spec.min_ratio, 1e-3) * mean
         bound = min(filter(None, [self.spec.tolerance, by_ratio]), default=1.0)
-        return csr_array(np.nan_to_num(self._values - mean)[:, None]), bound
+        centred = csr_array(np.nan_to_num(self._values - mean)[:, None])
+        return Features(centred, bound, column=(self.spec.column or "", mean))

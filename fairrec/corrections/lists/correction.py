@@ -9,15 +9,19 @@ Re-ranking reads only the order of the candidates, so it suits any model's score
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
 from fairrec.corrections.interface import Candidates, Correction, by_fold
-from fairrec.corrections.lists import no_guess
+from fairrec.corrections.lists import new_items, no_guess
 from fairrec.models import top_k
+from fairrec.models.history import Recent
 from fairrec.models.interface import UNKNOWN, Model, TrainableModel
 from fairrec.types import Floats, Ints, Mask
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _BLOCK_USERS = 2**12
 
@@ -40,9 +44,39 @@ class ListCorrection(Correction):
     pull_targets: Floats | None = None
     pull_strengths: Floats | None = None
     """As `no_guess.shifts` takes them. None leaves users without consent uncorrected."""
+    effects: new_items.Effects | None = None
+    item_values: Floats | None = None
+    """How `item_weights` and then `pull_features` follow from an item's categories and values."""
 
     def applied_to(self, model: Model) -> Model:
         return _CorrectedModel(model, self)
+
+    def with_items(self, table: "pa.Table", numbers: Ints) -> Self:
+        pulled, n_leans = self.pull_features, self.item_weights.shape[1]
+        rows = self.item_weights if pulled is None else np.hstack([self.item_weights, pulled])
+        if self.effects is None or self.item_values is None:  # stored before they were kept
+            rows, values = new_items.extended(rows, numbers), None
+        else:
+            rows, values = new_items.changed_rows(
+                rows, self.item_values, self.effects, table, numbers
+            )
+        vectors = self.item_vectors
+        return replace(
+            self,
+            item_weights=np.ascontiguousarray(rows[:, :n_leans]),
+            pull_features=None if pulled is None else np.ascontiguousarray(rows[:, n_leans:]),
+            item_values=values,
+            item_vectors=None if vectors is None else new_items.extended(vectors, numbers),
+        )
+
+    def best_of(self, users: Ints, items: Ints, scores: Floats, k: int) -> tuple[Ints, Floats]:
+        """Each user's corrected list, from the model's own list of `depth` items."""
+        best, best_scores = top_k.empty_lists(len(users), k)
+        for start in range(0, len(users), _BLOCK_USERS):
+            rows = slice(start, start + _BLOCK_USERS)
+            places, found = self.rerank(Candidates(users[rows], items[rows], scores[rows]), k)
+            best[rows], best_scores[rows] = np.take_along_axis(items[rows], places, axis=1), found
+        return best, best_scores
 
     def for_history(self, liked: Ints) -> Self:
         vectors = None
@@ -82,6 +116,11 @@ class ListCorrection(Correction):
         after = ladder + shifts
         places = (-after).argsort(kind="stable")[:k]
         return places, np.interp(after[places], ladder[::-1], scores[::-1])
+
+
+def depth(fitted_k: int, k: int = 0) -> int:
+    """How many of a model's best items are re-ranked into a list of `k`."""
+    return max(6 * fitted_k + 40, k)
 
 
 @lru_cache(64)
@@ -153,6 +192,18 @@ class _CorrectedModel(Model):
         found = self.model.history_list(liked, self._candidates(k), barred, allowed)
         return self._rerank_one(self.correction.for_history(liked), 0, *found, k)
 
+    def recent_list(
+        self, user: int, recent: Recent, k: int, barred: Ints, allowed: Mask | None
+    ) -> tuple[Ints, Floats]:
+        correction, is_new = self.correction, user == UNKNOWN
+        consent = correction.assumes_consent if is_new else correction.consent[user]
+        if direct := self._direct(consent):
+            return direct.recent_list(user, recent, k, barred, allowed)
+        found = self.model.recent_list(user, recent, self._candidates(k), barred, allowed)
+        if is_new:
+            correction, user = correction.for_history(np.unique(recent.item)), 0
+        return self._rerank_one(correction, user, *found, k)
+
     def top_k(
         self,
         users: Ints,
@@ -171,7 +222,7 @@ class _CorrectedModel(Model):
                 block = rows[start : start + _BLOCK_USERS]
                 wanted = self._candidates(k)
                 found = self.model.top_k(users[block], wanted, seen=seen, allowed=allowed)
-                items[block], scores[block] = _rerank(self.correction, users[block], *found, k)
+                items[block], scores[block] = self.correction.best_of(users[block], *found, k)
         return items, scores
 
     def reranked(self, users: Ints) -> Mask:
@@ -184,7 +235,7 @@ class _CorrectedModel(Model):
         """Padded as in a batch, so that its sums round alike."""
         padded = top_k.empty_lists(1, self._candidates(min(k, self.shape[1])))
         padded[0][0, : len(items)], padded[1][0, : len(items)] = items, scores
-        best, best_scores = _rerank(correction, np.array([user]), *padded, k)
+        best, best_scores = correction.best_of(np.array([user]), *padded, k)
         return best[0, : len(items)], best_scores[0, : len(items)]
 
     def _direct(self, consent: bool) -> Model | None:
@@ -194,11 +245,4 @@ class _CorrectedModel(Model):
         return None if self._reranks else self.model
 
     def _candidates(self, k: int) -> int:
-        return max(6 * self.correction.k + 40, k)
-
-
-def _rerank(
-    correction: ListCorrection, users: Ints, items: Ints, scores: Floats, k: int
-) -> tuple[Ints, Floats]:
-    places, corrected = correction.rerank(Candidates(users, items, scores), k)
-    return np.take_along_axis(items, places, axis=1), corrected
+        return depth(self.correction.k, k)

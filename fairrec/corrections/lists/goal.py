@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fairrec.corrections.selection import Gaps
-from fairrec.criteria.interface import ListCriterion
+from fairrec.criteria.interface import Features, ListCriterion
 from fairrec.groups.means import Averager
 from fairrec.groups.membership import one_hot
 from fairrec.output import Lists
@@ -20,9 +20,10 @@ class Goal:
         criterion, membership = target.criterion, target.group_model.membership
         if not isinstance(criterion, ListCriterion):
             raise TypeError("A correction of lists meets requirements about lists.")
-        nothing = csr_array((criterion.context.catalogue.n_items, 0)), 1.0
-        features, self.unit = criterion.features(lists) or nothing
-        self.features: csr_array = features / self.unit
+        nothing = Features(csr_array((criterion.context.catalogue.n_items, 0)), 1.0)
+        self.described = criterion.features(lists) or nothing
+        self.unit = self.described.bound
+        self.features: csr_array = self.described.values / self.unit
 
         user, means = lists.user, lists.means(self.features).toarray()
         by_user = np.bincount(user, weight, lists.n_users).astype(np.float64)

@@ -17,6 +17,7 @@ from fairrec.corrections.evidence import ListEvidence
 from fairrec.corrections.lists.correction import ListCorrection
 from fairrec.corrections.lists.goal import Goal
 from fairrec.corrections.lists.leans import with_leans
+from fairrec.corrections.lists.new_items import Effects, ValueEffect
 from fairrec.corrections.selection import Path, Trial
 from fairrec.corrections.summaries import common_consent
 from fairrec.models.accuracy import PANEL_USERS
@@ -132,9 +133,11 @@ class ListPath(Path):
 
     def _correction(self, point: _Point) -> ListCorrection:
         weights = (self.features @ point.beta).astype(np.float32)
-        correction = replace(self.start, item_weights=weights)
         scaled = point.pulls * self._covariance.diagonal()
         pulled = np.argsort(-scaled)[: min(MAX_PULLS, np.count_nonzero(scaled))]
+        chosen = np.arange(len(scaled))[:, None] == pulled
+        effects, values = self._effects(np.hstack([point.beta, chosen]))
+        correction = replace(self.start, item_weights=weights, effects=effects, item_values=values)
         if not len(pulled):
             return correction
         return replace(
@@ -143,6 +146,24 @@ class ListPath(Path):
             pull_targets=self._overall[pulled],
             pull_strengths=point.pulls[pulled],
         )
+
+    def _effects(self, by_feature: Floats) -> tuple[Effects, Floats]:
+        """What an item's categories and values add to its row, given what each feature adds."""
+        bare, categories = np.zeros(by_feature.shape[1]), dict[str, Floats]()
+        slopes, values = list[ValueEffect](), [np.zeros((self.features.shape[0], 0))]
+        for number, goal in enumerate(self.goals):
+            own, described = by_feature[self._feature_goal == number] / goal.unit, goal.described
+            for name, feature in described.categories.items():
+                categories[name] = categories.get(name, 0) + own[feature]
+            if described.no_category is not None:
+                bare += own[described.no_category]
+            if described.column:
+                column, mean = described.column
+                slopes.append(ValueEffect(column=column, mean=mean, slope=own[0].tolist()))
+                values.append(described.values.toarray())
+        named = {name: row.tolist() for name, row in categories.items()}
+        effects = Effects(categories=named, no_category=bare.tolist(), values=slopes)
+        return effects, np.hstack(values)
 
     def _measure(self, strength: float, point: _Point) -> Trial:
         evidence, length, stand_ins = self.evidence, self.base.shape[1], self.lists[self.stand_ins]
