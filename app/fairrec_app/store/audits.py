@@ -1,4 +1,4 @@
-"""Audits of other systems' scores or lists. The uploaded file is deleted once it is judged."""
+"""Audits of an uploaded file of scores or lists, and checks, which audit what an alias served."""
 
 from typing import Any
 
@@ -21,3 +21,10 @@ class AuditJob(Job):
     file: Mapped[dict[str, Any] | None]
     result: Mapped[dict[str, Any] | None]
     verdict: Mapped[str | None]
+    alias_id: Mapped[str | None] = mapped_column(index=True)
+    """Set for a check. The alias's checks are deleted with it."""
+    run_id: Mapped[str | None]
+    """The run whose requirements a check applies. No foreign key: the series outlives a run."""
+    scheduled: Mapped[bool] = mapped_column(default=False, server_default="0")
+    check: Mapped[dict[str, Any] | None] = mapped_column("summary")
+    """A check's `CheckSummary`."""
