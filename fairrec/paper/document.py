@@ -33,15 +33,18 @@ class Document:
 
     @property
     def claims(self) -> list[Claim]:
-        """Those that the parts are enough to judge."""
+        """The paper's claims that can be judged from the parts that were run."""
         return [claim for claim in CLAIMS if claim.part in self.parts]
 
     def write(self) -> Path:
         seeds = len({cell.seed for cell, _ in self.results.runs})
         blocks = [
             f"# {self.published.name}",
-            f"Seeds: {seeds}. Figures are on test rows, as mean ± standard deviation over seeds. "
-            "A gap is the true one, from every user's attribute. Lower is better throughout.",
+            f"Seeds: {seeds}. Each figure is measured on test rows, and is the mean ± the standard "
+            "deviation over the seeds. Lower is better throughout.",
+            "The *gap* is the difference between the groups' mean scores, computed from every "
+            "user's true attribute. The *known ratio* is the share of users whose attribute the "
+            "methods may see. Guessing the other users' groups is called *reconstruction*.",
         ]
         sections = {
             "table1": self._table1,
@@ -83,7 +86,10 @@ class Document:
             for method in METHODS
         }
         yield "## Table 2: gap and RMSE by known ratio"
-        yield "The paper's figure is in brackets. The last column is the mean of the others."
+        yield (
+            "Each column is a known ratio, and the last is the mean over all five. "
+            "The paper's own figure is in brackets."
+        )
         yield _beside_paper("Gap", self._gaps_by_ratio(), self.published.dp)
         yield _beside_paper("RMSE", rmse, self.published.rmse)
 
@@ -93,6 +99,7 @@ class Document:
 
     def _figure3(self) -> Iterator[str]:
         yield "## Figure 3: gap as reconstruction errors grow"
+        yield "Each column is the share of unknown users whose group is flipped to a wrong one."
         yield from self._stress("figure3", "flip_ratio", FLIP_RATIOS)
 
     def _figure4(self) -> Iterator[str]:
@@ -120,6 +127,7 @@ class Document:
 
     def _figure5(self) -> Iterator[str]:
         yield "## Figure 5: gap as more users refuse inference"
+        yield "Each column is the share of unknown users who refuse inference."
         yield from self._stress("figure5", "refuse_ratio", REFUSE_RATIOS)
 
     def _claim(self, claim: Claim) -> Iterator[str]:
