@@ -232,6 +232,14 @@ class Dataset:
         rows = _rows_of(self.events.where(keep), self.conventions)
         return replace(self, **rows)._without_unused()
 
+    def with_unused_idle(self) -> Self:
+        """With the users and items that have no rows among the idle ones, and so unnumbered."""
+        used = self._without_unused()
+        users = _in_order(self.user_table(), "user_id", used.user_ids)
+        return used.with_users(users).with_items(
+            _in_order(self.item_table(), "item_id", used.item_ids)
+        )
+
     def _without_unused(self) -> Self:
         user, users = renumber(self.user, self.n_users)
         item, items = renumber(self.item, self.n_items)
@@ -286,6 +294,16 @@ def _rows_of(events: Events, conventions: Conventions) -> dict[str, Any]:
     rows = events.pairs(highest="outcome" in (conventions.interactions.columns or []))
     log = None if len(rows) == len(events) and events.kind is None else events
     return {"rating": None, "timestamp": None, **rows.columns(), "log": log}
+
+
+def _in_order(table: pa.Table, name: str, active: pa.Array) -> pa.Table:
+    idle = pc.invert(pc.is_in(table[name], active))
+    return table.take(
+        pc.sort_indices(
+            pa.table({"idle": idle, "id": table[name]}),
+            [("idle", "ascending"), ("id", "ascending")],
+        )
+    )
 
 
 def _filtered(table: pa.Table, keep: Mask) -> pa.Table:

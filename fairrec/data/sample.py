@@ -1,4 +1,4 @@
-"""A generated job board with a planted bias, for the demo, tests and benchmarks.
+"""Generated ratings of jobs with a planted bias, for rating models. For lists see `job_board`.
 
 Women and men look at different kinds of postings, and women rate them higher: their share of
 liked ratings is about 0.05 above men's. Age leaves a weaker trace on both.
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from fairrec.data.dataset import ALLOWED, REFUSED, UNSTATED, Attribute, Dataset
+from fairrec.data.dataset import ALLOWED, ITEM_DATES, REFUSED, UNSTATED, Dataset
 from fairrec.types import Floats, Ints, Mask
 
 # How much more women than men lean towards each category, as a difference in log odds.
@@ -60,27 +60,20 @@ def sample_dataset(
     rating = _rate(random, user, item, leniency, items)
     timestamp = YEAR_2024_MS + 1000 * random.integers(YEAR_MS // 1000, size=len(user))
 
-    silent = random.random(users) >= disclosed
-    refuses = silent & (random.random(users) < refusing)
-    consent = np.where(refuses, REFUSED, random.choice([ALLOWED, UNSTATED], users))
-    answers = {"gender": np.where(woman, "F", "M"), "age": age.astype(str)}
+    people = answers_of(random, woman, age, disclosed, refusing)
     titles, categories = _describe_items(random, items)
     dataset = Dataset(
-        user_ids=_ids("u", users),
-        item_ids=_ids("job", items),
+        user_ids=people["user_id"],
+        item_ids=numbered_ids("job", items),
         user=user,
         item=item,
         rating=rating,
         timestamp=timestamp,
-        consent=consent.astype(np.int8),
-        attributes={
-            name: Attribute.from_text(pa.array(text, pa.string(), mask=silent))
-            for name, text in answers.items()
-        },
+        consent=np.empty(0, np.int8),
         titles=titles,
         categories=categories,
     )
-    return dataset.keep_rows(np.ones(len(user), bool))
+    return dataset.with_users(people).keep_rows(np.ones(len(user), bool))
 
 
 def write_sample(folder: Path, seed: int = 0, **settings: float) -> dict[str, Path]:
@@ -91,13 +84,24 @@ def write_sample(folder: Path, seed: int = 0, **settings: float) -> dict[str, Pa
         "user_id": pa.DictionaryArray.from_arrays(dataset.user, dataset.user_ids),
         "item_id": pa.DictionaryArray.from_arrays(dataset.item, dataset.item_ids),
         "rating": dataset.rating,
-        "timestamp": dataset.timestamp // 1000,
+        "timestamp": dataset.timestamp,
     }
-    users, items = dataset.user_table(), dataset.item_table()
+    return write_tables(folder, pa.table(interactions), dataset.user_table(), dataset.item_table())
+
+
+def write_tables(
+    folder: Path, interactions: pa.Table, users: pa.Table, items: pa.Table
+) -> dict[str, Path]:
+    """As an export would have them: times in seconds, dates as dates, and consent last."""
+    seconds = pc.divide(interactions["timestamp"], 1000)
+    columns = dict(zip(items.column_names, items.columns, strict=True))
+    columns["categories"] = pc.binary_join(items["categories"], "|")
+    for name in set(ITEM_DATES).intersection(columns):
+        columns[name] = items[name].cast(pa.timestamp("ms")).cast(pa.timestamp("s"))
     tables = {
-        "interactions": pa.table(interactions),
-        "users": users.select(["user_id", *dataset.attributes, "allow_inference"]),
-        "items": items.set_column(2, "categories", pc.binary_join(items["categories"], "|")),
+        "interactions": interactions.drop_columns("timestamp").append_column("timestamp", seconds),
+        "users": users.select(["user_id", "gender", "age", "allow_inference"]),
+        "items": pa.table(columns),
     }
     folder.mkdir(parents=True, exist_ok=True)
     paths = {part: folder / f"{part}.csv" for part in tables}
@@ -105,6 +109,29 @@ def write_sample(folder: Path, seed: int = 0, **settings: float) -> dict[str, Pa
     for part, table in tables.items():
         pyarrow.csv.write_csv(table, paths[part], plain)
     return paths
+
+
+def answers_of(
+    random: np.random.Generator, woman: Mask, age: Ints, disclosed: float, refusing: float
+) -> pa.Table:
+    """What these users choose to say, as in `Dataset.user_table`."""
+    silent = random.random(len(age)) >= disclosed
+    refuses = silent & (random.random(len(age)) < refusing)
+    consent = np.where(refuses, REFUSED, random.choice([ALLOWED, UNSTATED], len(age)))
+    return pa.table(
+        {
+            "user_id": numbered_ids("u", len(age)),
+            "allow_inference": pa.array(consent == ALLOWED, mask=consent == UNSTATED),
+            "gender": pa.array(np.where(woman, "F", "M"), pa.string(), mask=silent),
+            "age": pa.array(age.astype(str), pa.string(), mask=silent),
+        }
+    )
+
+
+def numbered_ids(prefix: str, count: int, digits: int | None = None) -> pa.Array:
+    """Padded, so that their order as text is their order as numbers."""
+    digits = digits or len(str(count))
+    return pa.array([f"{prefix}{number:0{digits}}" for number in range(1, count + 1)])
 
 
 def _choose_items(
@@ -147,8 +174,3 @@ def _describe_items(random: np.random.Generator, items: int) -> tuple[pa.Array, 
         titles.append(f"{LEVELS[level]} role in {names[field]} #{number + 1}")
         categories.append(sorted({names[field], *names[other : other + 1]}))
     return pa.array(titles), pa.array(categories)
-
-
-def _ids(prefix: str, count: int) -> pa.Array:
-    """Padded, so that their order as text is their order as numbers."""
-    return pa.array([f"{prefix}{number:0{len(str(count))}}" for number in range(1, count + 1)])

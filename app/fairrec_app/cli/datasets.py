@@ -14,7 +14,7 @@ from fairrec_app.cli.terminal import err, say
 datasets = job_commands("datasets", "Upload interactions, users and items.")
 
 _INTERACTIONS = typer.Argument(
-    exists=True, help="user_id, item_id, optionally rating and timestamp."
+    exists=True, help="user_id, item_id, optionally event, rating and timestamp."
 )
 Interactions = Annotated[Path, _INTERACTIONS]
 
@@ -56,12 +56,21 @@ def sample(
     disclosed: Annotated[
         float, typer.Option(min=0, max=1, help="The share of users who give their attributes.")
     ] = 0.4,
+    ratings: Annotated[
+        bool,
+        typer.Option("--ratings", help="Write ratings from 1 to 5, for the rating methods."),
+    ] = False,
 ) -> None:
     """Write a generated job board with a planted bias, as three CSV files."""
+    from fairrec.data.job_board import JobBoard
     from fairrec.data.sample import write_sample
 
     for part in ("interactions", "users", "items"):
         if (file := folder / f"{part}.csv").exists():
             raise typer.BadParameter(f"{file} exists already. Name another folder.")
-    for file in write_sample(folder, seed, disclosed=disclosed).values():
+    if ratings:
+        files = write_sample(folder, seed, disclosed=disclosed)
+    else:
+        files = JobBoard(seed=seed, disclosed=disclosed).write(folder)
+    for file in files.values():
         say(file)
