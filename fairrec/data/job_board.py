@@ -25,7 +25,7 @@ DAY = 86_400_000
 KINDS = ["apply", "impression", "save", "view"]
 APPLY, IMPRESSION, SAVE, VIEW = range(len(KINDS))
 VIEWS_A_VISIT = 3.0
-BIAS = 0.45
+BIAS = 0.5
 """Scales how far the groups lean apart, to a gap that the default accuracy budget can close."""
 LASTING_SHARE = 0.3
 """These jobs never expire, so that the sample's lists never become empty."""
@@ -106,7 +106,7 @@ class JobBoard:
     `disclosed=1` gives the truth behind any other share. `end` only shifts the dates.
     """
 
-    users: int = 4000
+    users: int = 6000
     items: int = 600
     """The jobs that are posted by the end of the log."""
     rows_per_user: float = 50
@@ -215,8 +215,8 @@ class _People:
         random, users = np.random.default_rng([board.seed, 0]), board.users
         self.woman: Mask = random.random(users) < 0.4
         age = np.clip(18 + random.gamma(4, 5, users), 18, 70).astype(int)
-        self._odds = random.normal(0, 0.8, (users, len(TRADES), 1))
-        self._odds = self._odds + random.normal(0, 0.5, (users, 1, len(LEVELS)))
+        self._odds = random.normal(0, 0.45, (users, len(TRADES), 1))
+        self._odds = self._odds + random.normal(0, 0.9, (users, 1, len(LEVELS)))
         self._odds += BIAS * np.outer(self.woman - 0.5, list(LEANING.values()))[:, :, None]
         self._odds += np.outer((age - 38) / 15, [-1, 0, 1])[:, None, :]
         # With its impression, and its share of saves and applications, a view makes two events.
