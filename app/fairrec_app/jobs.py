@@ -29,6 +29,9 @@ from fairrec_app.store.publishing import publishing
 
 J = TypeVar("J", bound=Job)
 
+SCHEDULE = Caller("schedule", "schedule", "train")
+"""Who the audit log names for what a timetable starts."""
+
 
 def get(table: type[J], id: str) -> J:
     with transaction() as session:
@@ -68,25 +71,28 @@ def submit(
         if earlier := _earlier(job):
             return earlier
     _check_room(job)
-    family: list[Job] = [job, *children]
     try:
         with _stored_with_uploads(job, files) as session:
-            for new in family:
-                new.request_id = request_id.get()
-            session.add(job)
-            session.flush()
+            add_in(session, job, caller)
             for child in children:
-                child.parent_id = job.id
+                child.parent_id, child.request_id = job.id, job.request_id
             session.add_all(children)
             if also:
                 also(session)
-            record(session, caller, f"{job.kind}.create", job.id)
-            lifecycle.publish_on_commit(session)
     except IntegrityError as error:
         if idempotency_key and (earlier := _earlier(job)):
             return earlier
         raise Problem(409, "conflict", "What this request builds on was just changed.") from error
     return get(type(job), job.id)
+
+
+def add_in(session: Session, job: Job, caller: Caller) -> None:
+    """Store a job as a part of a larger transaction, and publish it once that commits."""
+    job.request_id = request_id.get()
+    session.add(job)
+    session.flush()
+    record(session, caller, f"{job.kind}.create", job.id)
+    lifecycle.publish_on_commit(session)
 
 
 def cancel(table: type[J], id: str, caller: Caller) -> J:

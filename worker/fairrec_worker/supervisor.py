@@ -22,6 +22,7 @@ from fairrec_worker import upkeep
 from fairrec_worker.devices import share_out
 from fairrec_worker.node import run_node
 from fairrec_worker.slot import Slot
+from fairrec_worker.timetables import start_due_tasks
 
 REPORT_EVERY = 1.0
 
@@ -62,6 +63,7 @@ class Supervisor:
         upkeep.schedule("publish_jobs", 2, upkeep.publish_jobs)
         upkeep.schedule("expire_leases", 2, expire_leases)
         upkeep.schedule("tidy", 2, upkeep.tidy)
+        upkeep.schedule("start_due_tasks", 2, start_due_tasks)
         celery().finalize()
         threads = len(celery().conf.beat_schedule) + 1
         self._start(partial(run_node, f"upkeep.{self.id}", [upkeep.QUEUE], threads))

@@ -4,7 +4,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Self
 
-from fastapi import Body, Path
+from fastapi import Body
 from pydantic import model_validator
 from sqlalchemy.orm import Session
 from starlette.concurrency import run_in_threadpool
@@ -14,17 +14,40 @@ from fairrec.results import Verdict
 from fairrec.spec import Settings
 from fairrec_app.access import Caller, record
 from fairrec_app.problems import Problem
-from fairrec_app.routing import CurrentCaller, Cursor, Limit, Page, View, api_router, needs, page
+from fairrec_app.refreshing import remove_refreshes
+from fairrec_app.review import shown_to
+from fairrec_app.routes.refreshes import (
+    AliasName,
+    RefreshView,
+    ScheduleView,
+    refresh_view,
+    schedule_view,
+)
+from fairrec_app.routing import (
+    CurrentCaller,
+    Cursor,
+    IdFilter,
+    Limit,
+    Page,
+    View,
+    api_router,
+    matching,
+    needs,
+    page,
+)
 from fairrec_app.serving import moves
 from fairrec_app.serving.registry import registry
 from fairrec_app.serving.requests import MAX_ITEMS, Ids, Promotion, Rollback
-from fairrec_app.serving.targets import ALIAS_PATTERN, find_alias, is_id, look_up_run
+from fairrec_app.serving.targets import find_alias, is_id, look_up_run
 from fairrec_app.store.aliases import Action, Alias, AliasMove, Use
 from fairrec_app.store.database import new_id, now, transaction
+from fairrec_app.store.datasets import DatasetJob
+from fairrec_app.store.files import empty_trash
+from fairrec_app.store.refreshes import RefreshJob
+from fairrec_app.store.runs import RunJob
+from fairrec_app.store.timetables import find_timetable
 
 router = api_router("/v1/aliases", "train", "Aliases")
-
-AliasName = Annotated[str, Path(pattern=ALIAS_PATTERN, examples=["production"])]
 
 
 class Unavailable(Settings):
@@ -53,6 +76,8 @@ class MoveView(_Pointing):
     id: str
     action: Action
     key_name: str
+    refresh_id: str | None
+    """The refresh that made this move. Null if a person did."""
     created_at: datetime
 
 
@@ -62,13 +87,32 @@ class AliasView(_Pointing):
     updated_at: datetime
     rollback_to: MoveView | None = None
     """The move that a rollback would bring back; null if there is none that it could."""
+    dataset_id: str | None = None
+    """The version that the run was trained on."""
+    trained_at: datetime | None = None
+    data_until: datetime | None = None
+    """The time of the last event that the run had or, without times, when its version was made."""
+    schedule: ScheduleView | None = None
+    latest_refresh: RefreshView | None = None
 
 
-def _view(alias: Alias) -> AliasView:
+def _view(alias: Alias, caller: Caller) -> AliasView:
     view = AliasView.model_validate(alias)
-    with suppress(Problem), transaction() as session:
-        view.rollback_to = MoveView.model_validate(moves.rollback_move(session, alias))
+    with transaction() as session:
+        with suppress(Problem):
+            view.rollback_to = MoveView.model_validate(moves.rollback_move(session, alias))
+        if run := session.get(RunJob, alias.run_id):  # unless it was just replaced and deleted
+            _add_ages(view, run, session.get_one(DatasetJob, run.dataset_id))
+        if timetable := find_timetable(session, alias.id, "refresh"):
+            view.schedule = schedule_view(timetable)
+    for refresh in page(RefreshJob, RefreshJob.alias_id == alias.id, limit=1).items:
+        view.latest_refresh = shown_to(caller, refresh_view(refresh))
     return view
+
+
+def _add_ages(view: AliasView, run: RunJob, dataset: DatasetJob) -> None:
+    view.dataset_id, view.trained_at = dataset.id, run.finished_at or run.created_at
+    view.data_until = dataset.created_at
 
 
 async def _check_file(run_id: str) -> None:
@@ -77,9 +121,11 @@ async def _check_file(run_id: str) -> None:
 
 
 @router.get("", openapi_extra=needs("review"))
-def list_aliases(limit: Limit = 50, cursor: Cursor = None) -> Page[AliasView]:
-    found = page(Alias, limit=limit, cursor=cursor)
-    return Page(items=[_view(alias) for alias in found.items], next=found.next)
+def list_aliases(
+    caller: CurrentCaller, run_id: IdFilter = None, limit: Limit = 50, cursor: Cursor = None
+) -> Page[AliasView]:
+    found = page(Alias, *matching((Alias.run_id, run_id)), limit=limit, cursor=cursor)
+    return Page(items=[_view(alias, caller) for alias in found.items], next=found.next)
 
 
 @router.put("/{name}")
@@ -93,22 +139,25 @@ async def promote(
         raise Problem(422, "invalid_request", "`name`: an alias must not look like an id.")
     await _check_file(request.run_id)
     alias = await run_in_threadpool(moves.promote, name, request, caller)
-    return await run_in_threadpool(_view, alias)
+    return await run_in_threadpool(_view, alias, caller)
 
 
 @router.get("/{name}", openapi_extra=needs("review"))
-def get_alias(name: AliasName) -> AliasView:
+def get_alias(name: AliasName, caller: CurrentCaller) -> AliasView:
     with transaction() as session:
         alias = find_alias(session, name)
-    return _view(alias)
+    return _view(alias, caller)
 
 
 @router.delete("/{name}", status_code=204)
 def delete_alias(name: AliasName, caller: CurrentCaller) -> None:
-    """Its run stays, and so do its moves in the audit log."""
+    """Its schedule and refreshes go too. Its runs stay, and so do its moves in the audit log."""
     with moves.changing() as session:
-        session.delete(moves.locked(session, name))
+        alias = moves.locked(session, name)
+        remove_refreshes(session, caller, RefreshJob.alias_id == alias.id)
+        session.delete(alias)
         record(session, caller, "alias.delete", name)
+    empty_trash()
 
 
 @router.get("/{name}/history", openapi_extra=needs("review"))
@@ -121,14 +170,18 @@ def get_alias_history(name: AliasName, limit: Limit = 50, cursor: Cursor = None)
 
 @router.post("/{name}/rollback")
 async def roll_back(
-    name: AliasName, caller: CurrentCaller, request: Rollback | None = None
+    name: AliasName,
+    caller: CurrentCaller,
+    request: Annotated[
+        Rollback | None, Body(examples=[{"reason": "Clicks fell", "expect_run_id": "RUN_ID"}])
+    ] = None,
 ) -> AliasView:
     """Go back to the run before, and to what it served. Each further rollback goes back one."""
     request = request or Rollback()
     seen, earlier = await run_in_threadpool(moves.plan_rollback, name, request)
     await _check_file(earlier.run_id)
     alias = await run_in_threadpool(moves.roll_back, seen, earlier, request.reason, caller)
-    return await run_in_threadpool(_view, alias)
+    return await run_in_threadpool(_view, alias, caller)
 
 
 @router.get("/{name}/unavailable")

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Query, Request
 from pydantic import BaseModel
+from sqlalchemy import SQLColumnExpression
 from starlette.concurrency import run_in_threadpool
 
 from fairrec_app import jobs
@@ -60,6 +61,7 @@ def add_job_routes(
     *,
     filters: Callable[..., Any] = _no_filters,
     present: Callable[[Any], Any] = lambda job: job,
+    shown_state: SQLColumnExpression[Any] = Job.state,
     remove: Callable[[str, Caller], None] | None = None,
     cancellable: bool = True,
     reviewable: bool = False,
@@ -67,6 +69,7 @@ def add_job_routes(
 ) -> None:
     """`filters` is a dependency that gives SQL conditions; `present` makes a row into a view.
 
+    Where `present` changes the state, `shown_state` does the same in SQL.
     A `review` key may read a `reviewable` job. One that `holds_models` may be needed by a rollback.
     """
     reading = needs("review") if reviewable else None
@@ -85,7 +88,7 @@ def add_job_routes(
         cursor: Cursor = None,
     ) -> Page[Any]:
         """Newest first."""
-        where = [*where, Job.state == state] if state else where
+        where = [*where, shown_state == state] if state else where
         found = page(table, *where, limit=limit, cursor=cursor)
         return Page(items=[show(job, caller) for job in found.items], next=found.next)
 

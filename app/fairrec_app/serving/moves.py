@@ -20,6 +20,7 @@ from fairrec_app.store.aliases import Alias, AliasMove
 from fairrec_app.store.database import new_id, now, transaction
 from fairrec_app.store.datasets import DatasetJob
 from fairrec_app.store.jobs import Job
+from fairrec_app.store.lifecycle import Condition
 from fairrec_app.store.runs import RunJob
 
 
@@ -31,16 +32,20 @@ def changing() -> Iterator[Session]:
     outlast_leases()
 
 
-def _lock(session: Session, name: str) -> bool:
-    """Whether the name is in use, within the caller's reach or not."""
+def _lock(session: Session, which: Condition) -> bool:
+    """Whether there is such an alias, within the caller's reach or not."""
     # An UPDATE, because SQLite has no SELECT FOR UPDATE.
-    locking = update(Alias).where(Alias.name == name).values(updated_at=Alias.updated_at)
+    locking = update(Alias).where(which).values(updated_at=Alias.updated_at)
     return session.scalar(locking.returning(Alias.id)) is not None
 
 
 def locked(session: Session, name: str) -> Alias:
-    _lock(session, name)
+    _lock(session, Alias.name == name)
     return find_alias(session, name)
+
+
+def lock_by_id(session: Session, alias_id: str) -> Alias | None:
+    return session.get(Alias, alias_id) if _lock(session, Alias.id == alias_id) else None
 
 
 def promote(name: str, request: Promotion, caller: Caller) -> Alias:
@@ -53,7 +58,7 @@ def promote(name: str, request: Promotion, caller: Caller) -> Alias:
 
 def _promote(name: str, request: Promotion, caller: Caller) -> Alias:
     with changing() as session:
-        alias = _own_alias(session, name) if _lock(session, name) else None
+        alias = _own_alias(session, name) if _lock(session, Alias.name == name) else None
         _check_expected(name, alias, request.expect_run_id)
         run = find(session, RunJob, request.run_id)
         require_private(run)

@@ -49,4 +49,6 @@ class AliasMove(Base):
     verdict: Mapped[str | None]
     reason: Mapped[str | None]
     key_name: Mapped[str]
+    refresh_id: Mapped[str | None]
+    """The refresh that made this move. Null if a person did."""
     created_at: Mapped[datetime] = mapped_column(default=now)

@@ -1,0 +1,77 @@
+"""Starting and stopping refreshes, for the API and for the timetable alike."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from fairrec.spec import Settings
+from fairrec_app import jobs
+from fairrec_app.access import Caller
+from fairrec_app.cron import Timing
+from fairrec_app.logs import log
+from fairrec_app.store import lifecycle
+from fairrec_app.store.aliases import Alias
+from fairrec_app.store.datasets import DatasetJob
+from fairrec_app.store.jobs import UNFINISHED, Job
+from fairrec_app.store.refreshes import RefreshJob, unfinished_refreshes
+from fairrec_app.store.runs import RunJob
+from fairrec_app.store.timetables import Timetable
+
+Keep = Annotated[int, Field(ge=1, le=1000)]
+Outcome = Literal["promoted", "not_passed", "less_accurate", "weaker_audit", "alias_moved"]
+
+
+class _Training(Settings):
+    window_days: float | None = Field(None, gt=0, le=100_000)
+    """Train only on this many of the data's last days. Default: as the live run did."""
+
+
+class RefreshRequest(_Training):
+    keep: Keep | None = None
+    """For a scheduler of your own: treat this refresh as a scheduled one, whose version and run
+    are deleted once this many newer ones exist. By default they stay."""
+
+
+class Schedule(Timing, _Training):
+    keep: Keep = 5
+    """How many of the latest scheduled refreshes keep their version and run."""
+
+
+def aim(refresh: RefreshJob, alias: Alias, session: Session) -> RefreshJob:
+    """Have a new refresh start from what the alias serves now."""
+    dataset = select(DatasetJob.first_id).where(
+        DatasetJob.id == select(RunJob.dataset_id).filter_by(id=alias.run_id).scalar_subquery()
+    )
+    refresh.first_id = session.execute(dataset).scalar_one()
+    refresh.alias_id, refresh.alias = alias.id, alias.name
+    refresh.move_id, refresh.live_run_id = alias.move_id, alias.run_id
+    return refresh
+
+
+def start_scheduled(session: Session, alias: Alias) -> None:
+    """A schedule that is quicker than its refreshes skips turns, and so builds up no backlog."""
+    if unfinished_refreshes(session, alias.id):
+        log("scheduled refresh skipped, as one is under way", alias=alias.name)
+        return
+    settings = session.get_one(Timetable, (alias.id, "refresh")).settings
+    refresh = aim(RefreshJob(scheduled=True, **settings), alias, session)
+    jobs.add_in(session, refresh, jobs.SCHEDULE)
+
+
+def stop_steps(session: Session, refresh: RefreshJob) -> None:
+    """Cancel the version or the run that a refresh is waiting for."""
+    # Locked and read anew, so that the refresh cannot add a step unseen.
+    unfinished = (Job.id == refresh.id) & Job.state.in_(UNFINISHED)
+    if lifecycle.change(session, unfinished, stage=None):
+        session.refresh(refresh)
+        if refresh.own_step:
+            lifecycle.cancel(session, refresh.own_step)
+
+
+def remove_refreshes(session: Session, caller: Caller, which: lifecycle.Condition) -> None:
+    """Stop refreshes and delete their records. The versions and runs that they made stay."""
+    for refresh in session.scalars(select(RefreshJob).where(which)).all():
+        stop_steps(session, refresh)
+        jobs.remove_in(session, refresh, caller)
