@@ -1,7 +1,8 @@
-"""Recommenders that are fair between user groups when few users disclosed theirs.
+"""Train, audit and correct recommenders, so that they are fair between groups of users.
 
-dataset, profile = fairrec.read_dataset(ratings, users)
-run = fairrec.train(dataset, fairrec.RunSpec(method="posterior", attribute="gender"))
+The library needs no service. Read your data with `read_dataset`. Then either `train` a model, or
+read your own model's output with `read_scores` and pass it to `audit_outside` or `correct_outside`.
+To work with a running service instead, use `fairrec.client.Client`.
 """
 
 from importlib import import_module

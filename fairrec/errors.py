@@ -1,10 +1,12 @@
-"""The one error that users are meant to read."""
+"""The error that fairrec raises for a fault that the caller can mend."""
 
 
 class FairrecError(Exception):
     """A fault in the data or the settings.
 
-    `code` is stable and meant for programs; `detail` says what failed and how to fix it.
+    Attributes:
+        code: A stable name for the kind of fault, for programs to test.
+        detail: A message for people, which says what failed and how to fix it.
     """
 
     def __init__(self, code: str, detail: str) -> None:

@@ -32,9 +32,9 @@ def celery() -> Celery:
         task_ignore_result=True,
         result_expires=None,
         worker_enable_remote_control=not settings().embedded,
-        # A busy node must take no message, or that job would wait behind a long one. Only Redis
-        # can do so with early acknowledgement, and only Redis needs it: it sends a message again
-        # that has gone unacknowledged for an hour.
+        # A busy node must not reserve a message, or that job would wait behind a long one. Only
+        # Redis can combine this with early acknowledgement, and only Redis needs to, because it
+        # redelivers any message that has gone unacknowledged for an hour.
         worker_prefetch_multiplier=1,
         worker_disable_prefetch=is_redis(),
         task_acks_late=not is_redis(),

@@ -18,7 +18,7 @@ REQUIRED_FILES = {
     "dataset": ("interactions.parquet", "items.parquet", "users.parquet"),
     "run": (MODEL_FILE, PREDICTIONS_FILE),
 }
-"""What these jobs must have, also those of release 0.1.0, which list no files."""
+"""The files that each kind of job must have. Jobs from release 0.1.0 have no list of their own."""
 
 
 class Damaged(FairrecError):
@@ -28,7 +28,7 @@ class Damaged(FairrecError):
 
 @contextmanager
 def reading(job: Job, folder: UPath, names: Sequence[str]) -> Iterator[None]:
-    """Around the reading of a job's files: raises `Damaged` for any fault of their content."""
+    """Wrap the reading of a job's files, so that any fault in their content raises `Damaged`."""
     for name in names:
         expected = (job.checksums or {}).get(name)
         if expected and checksum(folder / name) != expected:

@@ -1,6 +1,7 @@
-"""Handing queued jobs to Celery, each as a task that is named after its kind and carries its id.
+"""Hand queued jobs to Celery. Each is a task that is named after its kind and carries its id.
 
-The row is the truth. A message that is lost is published again, and one too many claims nothing.
+The job's row in the database decides what happens. A lost message is published again, and a
+duplicate message finds nothing to claim.
 """
 
 import threading
@@ -16,9 +17,9 @@ from fairrec_app.store.jobs import IS_READY, NORMAL, Job, Queue
 
 BATCH = 100
 IN_TRANSIT = 3
-"""Seconds in which a message that is not in the broker may still be on its way there."""
+"""For this many seconds after publishing, a message that is not in the broker may yet arrive."""
 PRIORITY_STEP = 3
-"""Redis tells only every third of Celery's priorities apart."""
+"""On Redis, Celery's priorities differ only if they are this far apart."""
 
 _publisher = ThreadPoolExecutor(1, "publisher")
 _asked = threading.Event()
@@ -29,7 +30,8 @@ def task_name(kind: str) -> str:
 
 
 def publish_soon() -> None:
-    """In the background, so that no request waits for the broker. Beat makes up for a failure."""
+    """Publish in the background, so that no request waits for the broker. If that fails, Celery
+    Beat publishes the jobs later."""
     if not _asked.is_set():
         _asked.set()
         _publisher.submit(_publish_if_possible)
@@ -49,11 +51,11 @@ def publish_new() -> None:
 
 
 def publish_lost() -> None:
-    """Send as many messages again as the broker holds too few.
+    """Publish again as many messages as are missing from the broker.
 
-    Its queues so stay as long as the backlog, which operators scale by. A consumer loses the
-    message that was next in line, so those jobs go first. If that guess is wrong, the queue falls
-    short again once the spare message has been taken.
+    This keeps each queue as long as the real backlog, by which operators scale their workers. A
+    consumer loses the message that was next in line, so the first jobs are published again. If that
+    guess is wrong, the queue is short again once the duplicate has been taken.
     """
     for queue in get_args(Queue):
         with celery().pool.acquire(block=True) as connection:

@@ -11,7 +11,7 @@ from fairrec_app.logs import log
 
 PATIENCE = 120
 
-# A card that this build of torch has no code for is listed all the same, so each must compute.
+# Torch also lists cards that it has no code for, so each card is tested with a computation.
 _ASK_TORCH = """
 import json, torch
 

@@ -20,7 +20,7 @@ from fairrec_app.problems import Problem
 from fairrec_app.processes import spawn, stop, take_stdin, take_stdout
 
 LARGE = 2**18
-"""Bytes of a body."""
+"""A body of more bytes than this is passed to the second process."""
 PASSED_ON = "passed_on"
 """Marks the scope of a request in the second process."""
 
@@ -57,7 +57,10 @@ class SecondProcess:
             answer: Answer = pickle.load(self._process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             stop(self._process, patience=0)
-            detail = "The process for large requests died, perhaps for lack of memory. Send less."
+            detail = (
+                "The process for large requests died, perhaps for lack of memory. Send a smaller "
+                "request."
+            )
             raise Problem(503, "large_request_failed", detail, {"Retry-After": "2"}) from None
         return answer
 
@@ -90,7 +93,7 @@ async def _serve(requests: IO[bytes], answers: IO[bytes]) -> None:
     app: Any = create_app()
     async with app.router.lifespan_context(app):
         while True:
-            # Nothing is kept in a name, since a request and its answer are about people.
+            # No variable keeps the request or its answer afterwards, since both hold personal data.
             _send(await _call(app, *await asyncio.to_thread(pickle.load, requests)), answers)
 
 

@@ -82,7 +82,9 @@ def as_problem(error: BaseException) -> Problem:
         case HTTPException(__cause__=OSError() | FairrecError() as cause):
             return as_problem(cause)
         case ClientDisconnect():
-            return Problem(400, "bad_request", "The client went away in mid-request.")
+            return Problem(
+                400, "bad_request", "The client disconnected before the request was complete."
+            )
         case HTTPException(status_code=413):
             return Problem(413, "too_large", "The request's body is over the service's limit.")
         case HTTPException():
@@ -99,7 +101,9 @@ def as_problem(error: BaseException) -> Problem:
         return Problem(503, "storage_unavailable", detail, {"Retry-After": "2"})
     if isinstance(error, FileNotFoundError):
         return Problem(409, "files_missing", "The files were just deleted, or the store lost them.")
-    return Problem(500, "internal_error", "A fault in fairrec. The service's log has its trace.")
+    return Problem(
+        500, "internal_error", "fairrec had an internal error. The service's log has the trace."
+    )
 
 
 def problem_response(error: BaseException) -> Response:

@@ -95,7 +95,7 @@ class WatchedProcess:
             return 0
 
     def stop(self, patience: float) -> None:
-        """Afterwards `told` is final."""
+        """Stop the child. Once this returns, `told` no longer changes."""
         stop(self.process, patience)
         self._listener.join(5)
 
@@ -108,7 +108,8 @@ class WatchedProcess:
                     self.told = json.loads(line)
 
     def _watch(self) -> None:
-        # Counted in this thread's own beats, so that a machine that slept has frozen nobody.
+        # Silence is counted in this thread's own wake-ups, so that a child is not taken for frozen
+        # after the whole machine has slept.
         before, still = None, 0.0
         with suppress(psutil.Error):
             while self.process.poll() is None and still < settings().lease_seconds:

@@ -22,7 +22,8 @@ current_caller: ContextVar[Caller | None] = ContextVar("current_caller", default
 
 
 def reachable(table: type[Base]) -> ColumnElement[bool]:
-    """The rows that the current caller reaches. Of a table with no link to a dataset, none."""
+    """A condition for the rows that the current caller may see. It matches no row of a table
+    that has no link to a dataset."""
     caller = current_caller.get()
     if caller is None or caller.datasets is None:
         return true()
@@ -50,7 +51,7 @@ def grant_upload(caller: Caller, dataset: DatasetJob, session: Session) -> None:
 
 
 def replace_grants(session: Session, key: Key, first_ids: Iterable[str] | None) -> None:
-    """None stands for all datasets."""
+    """Replace the datasets that a key reaches. None stands for all datasets."""
     key.all_datasets = first_ids is None
     session.execute(delete(Grant).where(Grant.key_id == key.id))
     session.add_all(Grant(key_id=key.id, first_id=first_id) for first_id in set(first_ids or ()))

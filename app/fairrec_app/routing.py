@@ -26,7 +26,7 @@ Row = TypeVar("Row", bound=Base)
 
 ID_PATTERN = r"^[a-z]+_[0-9a-f]{19}$"
 SMALL = 1024
-"""Bytes of a body that has no room for many faults."""
+"""A body of up to this many bytes is too small to hold many faults."""
 
 
 class CheckedRequest(Request):

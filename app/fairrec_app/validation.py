@@ -23,7 +23,10 @@ def refuse_many_faults(adapter: TypeAdapter[Any], value: Any, place: tuple[str, 
             adapter.validate_python(candidate)
         except ValidationError as error:
             if error.error_count() > MOST_DESCRIBED:
-                detail = f"Over {MOST_DESCRIBED:,} values are wrong. Send a few, to be told why."
+                detail = (
+                    f"Over {MOST_DESCRIBED:,} values are wrong. Send only a few of them to see "
+                    "what is wrong with each."
+                )
                 raise Problem(422, "invalid_request", detail) from None
             if error.error_count() > FEW_FAULTS:
                 # The sample may lack a field that the value has.

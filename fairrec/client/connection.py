@@ -38,9 +38,14 @@ class Connection:
         except httpx.InvalidURL:
             address = httpx.URL()
         if address.scheme not in ("http", "https") or not address.host:
-            raise FairrecError("invalid_url", f"{url!r} is no address such as http://host:8000.")
+            raise FairrecError(
+                "invalid_url", f"{url!r} is not a valid address. Use the form http://host:8000."
+            )
         if not (key.isascii() and key.isprintable()):
-            raise FairrecError("invalid_key", "The key holds characters that no key has.")
+            raise FairrecError(
+                "invalid_key",
+                "The key has characters that cannot be in a key. Check how it was copied.",
+            )
         self.http = httpx.Client(
             base_url=address,
             headers={"Authorization": f"Bearer {key}"},
@@ -101,9 +106,11 @@ class Connection:
 
 
 def _join(path: tuple[str, ...]) -> str:
-    """Each part stays one segment, whatever it holds."""
+    """Join the parts into a URL's path, quoting each so that it stays one segment."""
     if {"", ".", ".."}.intersection(path):
-        raise FairrecError("invalid_id", "An id or a name is empty, or is only dots.")
+        raise FairrecError(
+            "invalid_id", "An id or a name must not be empty, or consist only of dots."
+        )
     return "/".join(quote(part, safe="") for part in path)
 
 

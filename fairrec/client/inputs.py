@@ -1,4 +1,4 @@
-"""What callers hold, as what the service takes."""
+"""Convert a caller's ids, settings and tables into the forms that the service takes."""
 
 import io
 import tempfile
@@ -32,7 +32,9 @@ def as_ids(ids: Id | Iterable[Id]) -> list[str]:
     for value in each:
         # Taken as text, 7.0 would name another user than 7, and NaN one called "nan".
         if not isinstance(value, str | Integral):
-            raise FairrecError("invalid_id", f"An id is text or an integer, and {value!r} is not.")
+            raise FairrecError(
+                "invalid_id", f"An id must be text or an integer, and {value!r} is neither."
+            )
     return [str(value) for value in each]
 
 
@@ -50,7 +52,7 @@ def as_json(fields: Fields) -> dict[str, Any]:
 
 
 def json_text(value: object) -> str:
-    """Also of ranges, and of NumPy's and pandas' values."""
+    """The value as JSON. It may hold ranges, and NumPy's and pandas' values."""
 
     def plain(other: Any) -> object:
         return other.tolist() if hasattr(other, "tolist") else list(other)

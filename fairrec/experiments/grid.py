@@ -40,7 +40,7 @@ class Grid(Settings):
 
 
 class SharedSpec(RunSpec):
-    """A run's settings, less what the grid supplies."""
+    """A run's settings, without those that the grid supplies."""
 
     method: Method | None = None  # type: ignore[assignment]
 
@@ -83,7 +83,9 @@ class ExperimentSpec(Settings):
             unused = set(self.base.bins).difference(*(cell.columns for cell in cells))
             if unused:
                 raise FairrecError(
-                    "invalid_cell", f"`bins` names {min(unused)!r}, which no cell has as attribute."
+                    "invalid_cell",
+                    f"`bins` names {min(unused)!r}, which is not an attribute of any run in "
+                    "the grid.",
                 )
         return cells
 

@@ -28,7 +28,8 @@ def plot_rows(result: ExperimentResult, metric: Metric, *, title: str | None = N
     if not rows:
         raise FairrecError(
             "nothing_to_plot",
-            f"No finished run has `{metric}`. There is: {', '.join(result.metrics) or 'none yet'}.",
+            f"No finished run has `{metric}`. Choose one of "
+            f"{', '.join(result.metrics) or 'none yet'}.",
         )
     shares = (
         name

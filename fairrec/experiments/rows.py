@@ -1,4 +1,4 @@
-"""An experiment's results: one row for each cell less the seed, with mean and spread."""
+"""An experiment's results. Cells that differ only in their seed are averaged into one row."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence

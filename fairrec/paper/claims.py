@@ -30,7 +30,8 @@ class Comparison:
 
     @property
     def standard_error(self) -> float | None:
-        """Of the mean difference. Paired: a seed fixes the split and who discloses."""
+        """The standard error of the mean difference. The runs are paired by seed, because a seed
+        fixes the split and who discloses."""
         differences = [a - b for a, b in zip(self.ours, self.theirs, strict=True)]
         return stdev(differences) / len(differences) ** 0.5 if len(differences) > 1 else None
 

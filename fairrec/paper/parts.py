@@ -20,7 +20,7 @@ FLIP_RATIOS = [0.1, 0.2, 0.3, 0.4, 0.5]
 REFUSE_RATIOS = [0.0, 0.25, 0.5, 0.75, 1.0]
 CASE_STUDY_RATIO = 0.3
 CASE_STUDY_METHODS = [method for method in METHODS if method != "oracle"]
-"""To `oracle` no user is unknown."""
+"""`oracle` is left out, because it has no unknown users."""
 
 # Flips and refusals reach neither `mf` nor `oracle`, so Figures 3 and 5 take them from Table 2.
 REFERENCES: list[Method] = ["mf", "oracle"]

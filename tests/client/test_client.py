@@ -113,7 +113,7 @@ def test_a_refused_download_leaves_an_existing_file_alone(client, tmp_path):
 def test_a_missing_service_and_a_bad_address_are_named():
     with Client(f"http://127.0.0.1:{free_port()}", "key") as client, pytest.raises(Unreachable):
         client.runs.get("any")
-    with pytest.raises(FairrecError, match="no address"):
+    with pytest.raises(FairrecError, match="not a valid address"):
         Client("localhost:8000", "key")
 
 

@@ -9,7 +9,8 @@ from filelock import FileLock, Timeout
 
 @contextmanager
 def announce(home: Path, host: str, port: int) -> Iterator[None]:
-    """The address counts only while its lock is held, so a killed service leaves no false one."""
+    """Record the service's address. Readers trust it only while its lock is held, so a killed
+    service leaves no stale address."""
     host = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:

@@ -16,12 +16,14 @@ erasures = job_commands("erasures", "Erase users from datasets and models.", can
 
 def _people(
     user_ids: Annotated[list[str] | None, typer.Argument(metavar="[USER_ID]...")] = None,
-    file: Annotated[Path | None, input_file("More user ids, one a line.")] = None,
+    file: Annotated[
+        Path | None, input_file("A file of further user ids, one on each line.")
+    ] = None,
     dataset: Annotated[
-        str | None, typer.Option(metavar="ID", help="In all versions of this dataset.")
+        str | None, typer.Option(metavar="ID", help="Apply to all versions of this dataset.")
     ] = None,
     all_datasets: Annotated[
-        bool, typer.Option("--all-datasets", help="In every dataset, also later ones.")
+        bool, typer.Option("--all-datasets", help="Apply to every dataset, including later ones.")
     ] = False,
 ) -> dict[str, Any]:
     ids = [*(user_ids or []), *(read_ids(file) if file else [])]
@@ -40,10 +42,11 @@ def create(
     people: People,
     session: Connected,
     what: Annotated[
-        Literal["user", "attribute", "consent"], typer.Option(help="What of each user goes.")
+        Literal["user", "attribute", "consent"],
+        typer.Option(help="What to erase: the whole user, or only their attributes or consent."),
     ] = "user",
     attribute: Annotated[
-        list[str] | None, typer.Option(help="With --what attribute: only this one.")
+        list[str] | None, typer.Option(help="With --what attribute, erase only this attribute.")
     ] = None,
     yes: Yes = False,
     wait: Wait = True,

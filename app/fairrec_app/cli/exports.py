@@ -32,7 +32,7 @@ def create(
     ] = None,
     format: Annotated[
         Literal["parquet", "csv"] | None,
-        typer.Option(help="Default: csv if the output's name ends so, else parquet."),
+        typer.Option(help="Default: csv if the output's name ends in .csv, and otherwise parquet."),
     ] = None,
     wait: Wait = True,
 ) -> None:

@@ -38,7 +38,7 @@ def report_failure(error: Exception) -> ExitCode:
         case OSError(filename=str(name)):
             detail = f"{name}: {error.strerror}."
         case UnicodeDecodeError():
-            detail = "A file of ids is not UTF-8 text. Save it as that."
+            detail = "A file of ids is not UTF-8 text. Save it as UTF-8."
         case PydanticSerializationError() | UnicodeEncodeError():
             detail = "An argument is not text in this terminal's encoding. Use a UTF-8 locale."
         case _:

@@ -35,7 +35,7 @@ def job_commands(resource: str, help: str, *, cancellable: bool = True) -> typer
     def show(
         id: Id,
         session: Connected,
-        wait: Annotated[bool, typer.Option("--wait", help="First follow it to its end.")] = False,
+        wait: Annotated[bool, typer.Option("--wait", help="Wait for it to end first.")] = False,
     ) -> None:
         finish(session, jobs(session).get(id), "Waiting", wait)
 
@@ -47,7 +47,9 @@ def job_commands(resource: str, help: str, *, cancellable: bool = True) -> typer
 
     holds_models = resource in ("runs", "experiments")
     force_option = typer.Option(
-        "--force", help="Even if an alias's next rollback needs it.", hidden=not holds_models
+        "--force",
+        help="Delete it even if an alias's next rollback needs it.",
+        hidden=not holds_models,
     )
 
     @command(app, help="Stop it, and delete it with its files.")

@@ -68,12 +68,16 @@ def rerank(
     output: Annotated[
         Path,
         typer.Option(
-            "--output", "-o", dir_okay=False, help="Parquet if the name ends so, else CSV."
+            "--output",
+            "-o",
+            dir_okay=False,
+            help="The file to write: Parquet if its name ends in .parquet, and otherwise CSV.",
         ),
     ],
     session: Connected,
     k: Annotated[
-        int | None, typer.Option("-k", min=1, help="Items to keep of each list. Default: all.")
+        int | None,
+        typer.Option("-k", min=1, help="How many items of each list to keep. Default: all."),
     ] = None,
     read: Reading = None,
 ) -> None:

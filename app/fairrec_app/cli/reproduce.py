@@ -12,22 +12,28 @@ from fairrec_app.cli.terminal import counter, print_table, say, text
 def reproduce(
     data_folder: Annotated[
         Path,
-        typer.Argument(exists=True, help="Holds ml-1m/ or ml-1m.zip, QB-video.csv, or both."),
+        typer.Argument(
+            exists=True, help="A folder with ml-1m/ or ml-1m.zip, QB-video.csv, or both."
+        ),
     ],
     output: Annotated[
         Path, typer.Option("--output", "-o", file_okay=False, help="Where the results go.")
     ] = Path("reproduction"),
-    seeds: Annotated[int, typer.Option(min=1, max=20, help="Seeds 0 to this less one.")] = 5,
+    seeds: Annotated[
+        int, typer.Option(min=1, max=20, help="How many seeds to run, starting from 0.")
+    ] = 5,
     only: Annotated[
         str | None,
         typer.Option(help="Some of table1, table2 and figure2 to figure5, with commas between."),
     ] = None,
-    workers: Annotated[int, typer.Option(min=1, help="Runs at a time, each on one thread.")] = min(
-        os.cpu_count() or 1, 4
-    ),
+    workers: Annotated[
+        int, typer.Option(min=1, help="How many runs train at once, each on one thread.")
+    ] = min(os.cpu_count() or 1, 4),
     tenrec_label: Annotated[
         Literal["click", "like"],
-        typer.Option(help="The paper names like; its authors' preprocessing takes click."),
+        typer.Option(
+            help="Tenrec's label. The paper's text says like, but its authors' code uses click."
+        ),
     ] = "click",
 ) -> None:
     """Rerun the paper's tables and figures, and judge its claims.
@@ -42,7 +48,7 @@ def reproduce(
     names = {name.strip().lower() for name in only.split(",")} if only else set(known)
     if unknown := names.difference(known):
         raise typer.BadParameter(
-            f"{min(unknown)!r} is none of {', '.join(known)}.", param_hint="--only"
+            f"{min(unknown)!r} is not one of {', '.join(known)}.", param_hint="--only"
         )
     for published, dataset in find_datasets(data_folder, tenrec_label):
         with counter(published.name, "runs") as on_progress:

@@ -43,7 +43,7 @@ class ExitCode(IntEnum):
     UNREACHABLE = 3
     DENIED = 4
     NOT_PASSED = 5
-    """With `--require-pass`, the verdict is another."""
+    """`--require-pass` was given, and the verdict is not `pass`."""
 
 
 def text(value: object, style: str = "") -> Text:
@@ -102,7 +102,7 @@ def print_table(
 
 
 def print_fields(fields: dict[str, object]) -> None:
-    """Names and values, less the values that are None."""
+    """Print names beside their values, leaving out those that are None."""
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="dim")
     grid.add_column()

@@ -35,7 +35,7 @@ class People(Settings):
     dataset_id: Name | None = None
     """Any version of a dataset, which stands for all of its versions."""
     all_datasets: bool = False
-    """Every dataset instead, also those uploaded later."""
+    """Apply to every dataset instead, including those that are uploaded later."""
 
     @model_validator(mode="after")
     def _check_reach(self) -> Self:
@@ -71,7 +71,7 @@ class ErasureView(JobView):
     what: Target
     attributes: list[str] | None
     first_id: str | None
-    """Version 1 of the dataset that it reaches; null for all datasets."""
+    """The id of version 1 of the dataset that the erasure applies to, or null for all datasets."""
     receipt: Receipt
     """Complete once the erasure has succeeded."""
 
@@ -132,7 +132,7 @@ def lift_tombstones(
 
 
 def _stored_names(attributes: list[str], first_id: str | None) -> list[str]:
-    """A misspelled attribute would be reported as withdrawn, and stay."""
+    """Refuse unknown attributes. A misspelled one would be reported as erased while it remained."""
     profiles = select(DatasetJob.profile).where(DatasetJob.state == "succeeded")
     if first_id:
         profiles = profiles.where(DatasetJob.first_id == first_id)

@@ -8,7 +8,7 @@ from fairrec_app.store.database import Base
 
 
 class ConsoleSession(Base):
-    """Holds hashes only: neither the cookie nor the key can be had from it."""
+    """Holds only hashes, so neither the cookie nor the key can be recovered from it."""
 
     __tablename__ = "console_sessions"
 

@@ -1,4 +1,4 @@
-"""Making written files last, and taking their checksums."""
+"""Make written files survive a power cut, and take their checksums."""
 
 import hashlib
 import os

@@ -1,4 +1,4 @@
-"""The row that every kind of job extends. It is the truth: a message only names it."""
+"""The row that every kind of job extends. It holds the job's state; a message only names it."""
 
 from datetime import datetime
 from typing import Any, ClassVar, Literal
@@ -53,9 +53,10 @@ class Job(Base):
     published: Mapped[bool] = mapped_column(default=False, server_default="0")
     """Whether its message has been sent since it was last queued."""
     publish_at: Mapped[float] = mapped_column(default=0.0, server_default="0")
-    """When that was, or else the earliest time for it, by `Clock`."""
+    """By `Clock`: when the message was sent or, if it has not been, the earliest time to send
+    it."""
     attempt: Mapped[int] = mapped_column(default=0)
-    """Raised by each claim. It fences out the writes of earlier attempts."""
+    """Increased each time a worker claims the job, so that earlier attempts can no longer write."""
     losses: Mapped[int] = mapped_column(default=0)
     """Attempts that died; an orderly shutdown is not counted."""
     restarted: Mapped[bool] = mapped_column(default=False, server_default="0")
@@ -65,7 +66,7 @@ class Job(Base):
     worker_id: Mapped[str | None]
     lease: Mapped[float | None]
     output: Mapped[str | None]
-    """The path of the finished files. Only the fenced commit sets it."""
+    """The path of the finished files. Only the attempt that owns the job can set it."""
     checksums: Mapped[dict[str, Any] | None]
     """The SHA-256 of each of those files, by name. Release 0.1.0 stored none."""
 

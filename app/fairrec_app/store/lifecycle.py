@@ -1,4 +1,4 @@
-"""A job's changes of state. Each is a conditional UPDATE, so of two rivals one wins."""
+"""A job's changes of state. Each is a conditional UPDATE, so only one of two racing ones wins."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +20,7 @@ BACK_OFF = 4
 
 
 def held(job_id: str, attempt: int) -> Condition:
-    """The fence: true only while this attempt still owns the job."""
+    """A condition that is true only while this attempt still owns the job."""
     return (Job.id == job_id) & (Job.attempt == attempt) & (Job.state == "running")
 
 
@@ -33,7 +33,7 @@ def change(session: Session, which: Condition, **values: Any) -> Sequence[Job]:
 
 
 def claim(session: Session, job_id: str, worker_id: str) -> Job | None:
-    """Start an attempt. None if the job is not there to be taken, as for a spare message."""
+    """Start an attempt. Returns None if the job cannot be taken, as after a duplicate message."""
     claimed = change(
         session,
         IS_READY & (Job.id == job_id),

@@ -1,4 +1,4 @@
-"""Files that are written first and named by a row afterwards, and never left in between."""
+"""Write files and then commit the row that names them, leaving nothing behind after a crash."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -18,9 +18,9 @@ GRACE = 15
 
 @contextmanager
 def publishing(path: str, write: Callable[[], object]) -> Iterator[Session]:
-    """Call `write` to fill `path`, then give the transaction that must commit for it to stay.
+    """Call `write` to fill `path`, and then yield a transaction. The files stay only if it commits.
 
-    Until then the path is in the trash, and only a living writer keeps it from falling due.
+    Until then the path is listed in the trash, and the writer keeps postponing its deletion.
     """
     not_due = (Trash.path == path) & (Trash.due > Clock())
     done, committing = threading.Event(), False

@@ -19,7 +19,10 @@ def confirm_gone() -> None:
         )
         raise Problem(503, "erasure_incomplete", detail)
     if not _empty_journal():
-        detail = "A long read keeps old pages in the database's journal. Erase again."
+        detail = (
+            "Old pages are still in the database's journal, because a long read is using them. "
+            "Erase again."
+        )
         raise Problem(503, "erasure_incomplete", detail)
 
 
