@@ -86,7 +86,10 @@ def _copy_one_moment(database: Path, files: Path) -> None:
         if not spoiled:
             return
         copied = named.keys() - spoiled
-    raise FairrecError("service_busy", "Files kept being deleted in mid-copy. Back up again later.")
+    raise FairrecError(
+        "service_busy",
+        "The service kept deleting files while they were being copied. Try again later.",
+    )
 
 
 def _refuse(faults: Iterable[FairrecError], advice: str) -> None:

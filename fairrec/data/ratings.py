@@ -26,8 +26,8 @@ def positive_threshold(
     if objective == "rating" and (ratings is None or ratings.distinct == 1):
         raise FairrecError(
             "one_class",
-            "`objective: rating` needs both liked and disliked rows, and this dataset has one "
-            "class of label only. Use `objective: ranking`.",
+            "`objective: rating` needs both liked and disliked rows, and this dataset has only "
+            "one of the two. Use `objective: ranking`.",
         )
     if ratings is None:
         if spec.positive_above is not None:
@@ -39,8 +39,8 @@ def positive_threshold(
     if threshold >= ratings.high or (objective == "rating" and threshold < ratings.low):
         raise FairrecError(
             "one_class",
-            f"With `positive_above` {threshold:g} there is one class of label only: the ratings "
-            f"run from {ratings.low:g} to {ratings.high:g}. Choose a value in between.",
+            f"With `positive_above` {threshold:g} either all rows are positive or none is: the "
+            f"ratings run from {ratings.low:g} to {ratings.high:g}. Choose a value in between.",
         )
     return threshold
 

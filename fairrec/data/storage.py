@@ -70,6 +70,7 @@ def _open(file: object) -> pq.ParquetFile:
     parquet = pq.ParquetFile(file)
     if (parquet.schema_arrow.metadata or {}).get(FORMAT_KEY) != FORMAT:
         raise FairrecError(
-            "unknown_format", "This version of fairrec did not write the dataset. Upload it again."
+            "unknown_format",
+            "This version of fairrec cannot read the dataset's format. Upload the dataset again.",
         )
     return parquet

@@ -114,7 +114,10 @@ def _read_listing(upload: Upload, source: Source, people: Statements | None = No
     if matches(last[id_columns(upload)[0]], TOTAL).all() and any(
         matches(cell, "").all() for cell in last.values()
     ):
-        cause = "this looks like a row of totals. Remove it, or if it is none, move it up."
+        cause = (
+            "this looks like a row of totals. Remove it, or if it is real data, move it away from "
+            "the end of the file."
+        )
         raise upload.refusal("malformed_row", cause, rows[LINE][-1].as_py())
     return rows
 
@@ -131,7 +134,7 @@ def _check_attributes(
     found = {plain_name(name) for file in files for name in file.answers}
     found.update(map(plain_name, earlier.attributes if earlier else ()))
     if absent := [name for name in options.attributes or [] if plain_name(name) not in found]:
-        cause = f"`attributes` names {quote(absent[0])}, which is no column about users."
+        cause = f"`attributes` names {quote(absent[0])}, which is not a column about users."
         raise FairrecError("missing_column", cause)
 
 

@@ -54,7 +54,9 @@ class FileOptions(Settings):
         try:
             "".encode(name)
         except (LookupError, ValueError):
-            raise ValueError(f"{name!r} is no text encoding; try `utf-8` or `cp1252`") from None
+            raise ValueError(
+                f"{name!r} is not a known text encoding; try `utf-8` or `cp1252`"
+            ) from None
         return codecs.lookup(name).name
 
 

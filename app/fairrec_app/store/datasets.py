@@ -82,7 +82,10 @@ def put_last(session: Session, dataset: DatasetJob) -> None:
     earlier = [other for other in versions(session, dataset.first_id) if other is not dataset]
     usable = [other for other in earlier if other.state not in ("failed", "cancelled")]
     if not usable:
-        detail = "No version of this dataset was read, so there is none to append to. Upload anew."
+        detail = (
+            "No upload of this dataset has succeeded, so there is nothing to append to. Upload a "
+            "new dataset."
+        )
         raise Problem(409, "dataset_not_ready", detail)
     dataset.version, dataset.previous_id = earlier[-1].version + 1, usable[-1].id
     dataset.name = dataset.name or usable[-1].name

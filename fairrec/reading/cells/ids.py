@@ -36,7 +36,7 @@ def with_ids(
             cells,
             lines,
             name,
-            "is no id. Remove any row of totals, units or notes.",
+            "is not an id. Remove any row of totals, units or notes.",
         )
         if (long := as_mask(pc.greater(pc.utf8_length(text), MAX_ID_LENGTH))).any():
             cause = f"is longer than the limit of {MAX_ID_LENGTH} characters for an id."

@@ -75,7 +75,7 @@ def _settle_numbers(upload: Upload, piece: Piece) -> Piece:
     values = parse_numbers(piece.text, upload.options.decimal or ".")
     values = np.where(np.isnan(values), parse_numbers(piece.text, ","), values)
     bad = ~(np.abs(values) < UNITS["nanoseconds"])
-    cause = "is no count of seconds or milliseconds, as the rest of the column is."
+    cause = "is not a count of seconds or milliseconds, as the rest of the column is."
     upload.fault_cells(bad, piece.text, piece.lines, COLUMN, cause)
     return np.where(bad, 0, values)
 
@@ -147,7 +147,7 @@ def _read_dates(upload: Upload, waiting: list[Waiting]) -> list[Floats]:
             readings = {pattern: _strptime(text, [pattern])}
         except (ValueError, re.error):
             raise upload.refusal(
-                "invalid_options", "`date_format` is no strptime format."
+                "invalid_options", "`date_format` is not a valid strptime format."
             ) from None
     else:
         parts = pc.extract_regex(text, DATE_AND_CLOCK)
@@ -172,8 +172,8 @@ def _read_dates(upload: Upload, waiting: list[Waiting]) -> list[Floats]:
         else:
             upload.settled["date_order"] = name.removeprefix("dates, ")
     upload.report.timestamps = name
-    advice = "Mend it, or set the option `date_order` or `date_format`."
-    cause = f"is no timestamp (read as {name}). {advice}"
+    advice = "Correct it, or set the option `date_order` or `date_format`."
+    cause = f"is not a timestamp (read as {name}). {advice}"
     upload.fault_cells(np.isnan(values)[codes], cells, lines, COLUMN, cause)
     return np.split(
         values[codes], np.cumsum([len(piece.lines) for piece in waiting[:-1]], dtype=int)

@@ -169,7 +169,10 @@ def _earlier_columns(upload: Upload, rows: list[list[str]]) -> list[str | None] 
     if not names or len(names) == len(rows[0]):
         return names
     if names[: len(ids)] != ids:
-        cause = f"the file has no header, and not the {len(names)} columns of the one before."
+        cause = (
+            f"the file has no header, and does not have the {len(names)} columns that the "
+            "dataset's earlier file had."
+        )
         raise upload.refusal("missing_column", f"{cause} {ASK}")
     return None
 

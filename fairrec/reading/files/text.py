@@ -44,9 +44,9 @@ def read_blocks(upload: Upload, stream: IO[bytes], most_bytes: int) -> Iterator[
         except UnicodeError as error:
             before = chunk[: getattr(error, "start", 0)].decode(encoding, "replace").encode()
             cause = (
-                f"this is not {upload.report.encoding} text. If the other lines are, mend this "
-                "one. If the whole file has another encoding, name it in the option `encoding`: "
-                "for Excel on Windows and for MovieLens that is mostly `cp1252`."
+                f"this is not {upload.report.encoding} text. If only this line is affected, "
+                "correct it. If the whole file has another encoding, name it in the option "
+                "`encoding`: for Excel on Windows and for MovieLens that is mostly `cp1252`."
             )
             raise upload.refusal("unreadable_file", cause, line + _count_lines(before)) from None
         data = rest + text.encode() + (b"\n" if last and rest else b"")

@@ -171,7 +171,7 @@ def _without_raw_bytes(upload: Upload, name: str, column: pa.Array) -> pa.Array:
         try:
             as_text(column)
         except FairrecError:
-            upload.ignore(name, "holds bytes that are no text")
+            upload.ignore(name, "holds bytes that are not text")
             return pa.nulls(len(column), column.type)
     return column
 

@@ -62,7 +62,7 @@ def _version_to_build_on(job: DatasetJob, attempt: Attempt) -> DatasetJob:
             attempt.wait_for(each.id)
     succeeded = [each for each in _earlier(job) if each.state == "succeeded"]
     if not succeeded:
-        detail = "Every earlier version failed, was cancelled or was deleted. Upload anew."
+        detail = "Every earlier version failed, was cancelled or was deleted. Upload a new dataset."
         raise FairrecError("dataset_not_ready", detail)
     with transaction() as session:  # An erasure restarts the readers of a version by this link.
         if not lifecycle.renew(session, lifecycle.held(job.id, job.attempt)):
