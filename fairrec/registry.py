@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from fairrec.models.interface import TrainableModel
 
 MODELS = {
+    "blend": "fairrec.models.blend.model:Blend",
     "factors": "fairrec.models.factors.model:FactorModel",
 }
 CRITERIA = {

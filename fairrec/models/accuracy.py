@@ -1,6 +1,6 @@
 """How accurate scores and lists are. A list is a row of item numbers, padded with `NO_ITEM`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,9 +39,11 @@ class Panel:
     """The users whose lists choose among models: all of them, or a sample where they are many, as
     each list scans the whole catalogue."""
 
-    def __init__(self, split: Learnable, k: int, seed: int) -> None:
-        self.k = k
-        self.seen = split.train
+    def __init__(self, split: Learnable, k: int, seed: int, *, repeats: bool = False) -> None:
+        """With `repeats`, lists keep the items of the training rows."""
+        self.k, self.split, self.seed = k, split, seed
+        self.seen = None if repeats else split.train
+        self.allowed = getattr(split, "available", None)
         self.wanted = split.validation.where(split.validation.positive)
         if not len(self.wanted):
             raise FairrecError(
@@ -52,9 +54,17 @@ class Panel:
         judged = np.flatnonzero(self.wanted.counts)
         self.users = np.sort(np.random.default_rng(seed).permutation(judged)[:PANEL_USERS])
 
+    def of_new_items(self) -> "Panel":
+        """The panel that judges only items that are new to their user, if any is wanted."""
+        wanted, train = self.wanted, self.split.train
+        if self.seen is not None:
+            return self
+        new = wanted.where(~is_among(wanted.item[:, None], train, wanted.user)[:, 0])
+        return Panel(replace(self.split, validation=new), self.k, self.seed) if len(new) else self
+
     def ndcg(self, model: Model) -> float:
         """The mean on validation rows."""
-        lists = model.top_k(self.users, self.k, seen=self.seen)[0]
+        lists = model.top_k(self.users, self.k, seen=self.seen, allowed=self.allowed)[0]
         return float(judge_lists(lists, self.wanted, self.users).ndcg.mean())
 
 

@@ -110,6 +110,10 @@ class Start:
     items: Ints | None = None
     """The same for each item."""
 
+    def by_item(self, rows: Floats) -> Floats:
+        """An array of `model`'s with a row for each item, by the new numbers. New items get 0."""
+        return rows if self.items is None else rows[self.items] * (self.items != UNKNOWN)[:, None]
+
 
 @dataclass(frozen=True)
 class Task:
@@ -136,6 +140,8 @@ class TrainableModel(Stored, Model):
     """
 
     objectives: ClassVar[tuple[Objective, ...]]
+    scores_new_items: ClassVar[bool] = False
+    """Whether it can score an item that has no rows, from the item's text and categories."""
 
     @classmethod
     @abstractmethod
@@ -147,10 +153,13 @@ class TrainableModel(Stored, Model):
     def refit(cls, rows: Rows, task: Task, chosen: dict[str, float]) -> Self:
         """Train on all of `rows`, with the settings that `fit` chose."""
 
-    def with_new_items(self, items: "pa.Table") -> Self | None:
-        """The model with more items after its own, known only by their columns of
-        `Dataset.item_table`. None if it can score only the items that it was trained on."""
-        return None
+    def with_new_items(self, items: "pa.Table", k: int, available: Mask | None) -> Self:
+        """The model with more items after its own, if it `scores_new_items`.
+
+        `items` has their columns of `Dataset.item_table`. They get a fair chance of a place in
+        lists of length `k`, against the `available` items.
+        """
+        raise NotImplementedError
 
     @property
     def user_vectors(self) -> Floats | None:

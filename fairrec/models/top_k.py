@@ -1,10 +1,11 @@
 """The array steps of a top-k list: who has seen what, a shortlist, and its exact order."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
+from fairrec.stored import Stored
 from fairrec.types import Floats, Ints, Mask
 
 NO_ITEM = -1
@@ -12,6 +13,7 @@ NO_ITEM = -1
 
 LOWEST = np.finfo(np.float32).min
 """A floor that every item reaches, but for those barred with -inf."""
+_NO_KEY = np.iinfo(np.int64).max
 
 
 class ItemsByUser(Protocol):
@@ -36,12 +38,51 @@ class Seen:
         return self.item[self.offsets[user] : self.offsets[user + 1]]
 
 
+@dataclass(frozen=True, eq=False)
+class Boosts(Stored):
+    """What is added to each user's scores of a few distinct items. `NO_ITEM` fills a row up."""
+
+    per_user: ClassVar[tuple[str, ...]] = ("items", "values")
+
+    items: Ints
+    values: Floats
+
+    def of_pairs(self, users: Ints, items: Ints) -> Floats:
+        """The boost of each pair of a user and an item, which is 0 for most."""
+        distinct, row = np.unique(users, return_inverse=True)
+        keys = np.append(_keys(np.arange(len(distinct))[:, None], self.items[distinct]), _NO_KEY)
+        order, asked = keys.argsort(), _keys(row, items)
+        at = order[keys[order].searchsorted(asked)]
+        values: Floats = np.append(self.values[distinct], np.float32(0))[at] * (keys[at] == asked)
+        return values
+
+
+def is_in(lists: Ints, counts: Ints, items: Ints) -> Mask:
+    """Which places of each list hold one of that list's own `items`, given as `gather` does."""
+    rows = np.arange(len(lists))
+    keys = np.sort(np.append(_keys(rows.repeat(counts), items), _NO_KEY))
+    asked = _keys(rows[:, None], lists)
+    found: Mask = keys[keys.searchsorted(asked)] == asked
+    return found
+
+
+def _keys(row: Ints, item: Ints) -> Ints:
+    keys: Ints = (row.astype(np.int64) << 32) + item
+    return keys
+
+
 def gather(pattern: ItemsByUser, users: Ints) -> tuple[Ints, Ints]:
     """How many items each of `users` has, and those items, one user after another."""
-    starts = pattern.offsets[users]
-    counts = pattern.offsets[users + 1] - starts
+    counts, at = positions(pattern.offsets, users)
+    return counts, pattern.item[at]
+
+
+def positions(offsets: Ints, users: Ints) -> tuple[Ints, Ints]:
+    """How many entries each of `users` has in a CSR matrix, and where they are."""
+    starts = offsets[users]
+    counts = offsets[users + 1] - starts
     shift = np.repeat(starts - np.cumsum(counts) + counts, counts)
-    return counts, pattern.item[shift + np.arange(len(shift))]
+    return counts, shift + np.arange(len(shift))
 
 
 def shortlist_row(scores: Floats, k: int, slack: float = 0.0) -> Ints:

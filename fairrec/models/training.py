@@ -2,13 +2,14 @@
 
 import hashlib
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from safetensors import SafetensorError
 
 from fairrec import stored
+from fairrec.data.dataset import column_bytes
 from fairrec.data.split import Learnable
 from fairrec.errors import FairrecError
 from fairrec.models.interface import Task, TrainableModel
@@ -34,7 +35,7 @@ def pick_device(name: str) -> str:
 
 def train_base(rows: Learnable, task: Task, on_step: OnStep, cache: "Location | None") -> Trained:
     """Runs that share a `cache` folder share a model if their rows and settings are the same."""
-    if cache is None:
+    if cache is None or task.start:
         return _fit(rows, task, on_step)
     file = cache / f"{_key(rows, task)}.safetensors"
     try:
@@ -50,7 +51,7 @@ def train_base(rows: Learnable, task: Task, on_step: OnStep, cache: "Location | 
     curve = [Step(**step) for step in steps]
     for step in curve:
         on_step(1.0, step)
-    return Trained(model_class(task.settings.kind)(**parts), chosen, curve)
+    return Trained(model_class(task.settings.kind).from_parts(parts), chosen, curve)
 
 
 def _fit(rows: Learnable, task: Task, on_step: OnStep) -> Trained:
@@ -64,8 +65,15 @@ def _fit(rows: Learnable, task: Task, on_step: OnStep) -> Trained:
 
 
 def _key(rows: Learnable, task: Task) -> str:
-    digest = hashlib.sha256(f"{task}{VERSIONS}{rows.train.n_items}".encode())
+    settings = replace(task, items=None)
+    digest = hashlib.sha256(f"{settings}{VERSIONS}{rows.train.n_items}".encode())
+    columns = [getattr(rows, "available", None)]
     for part in rows.train, rows.validation:
-        for column in part.offsets, part.item, part.positive:
-            digest.update(np.ascontiguousarray(column).data)
+        columns += [part.offsets, part.item, part.positive]
+    if history := getattr(rows.train, "history", None):
+        columns += [history.user, history.item, history.weight, history.time]
+    for column in columns:
+        digest.update(b"none" if column is None else np.ascontiguousarray(column).data)
+    for name in task.items.column_names if task.items is not None else ():
+        digest.update(name.encode() + b"".join(column_bytes(task.items[name].combine_chunks())))
     return digest.hexdigest()[:32]

@@ -65,14 +65,12 @@ def read(file: Location) -> dict[str, Any]:
 
 
 def _arguments(values: dict[str, Any]) -> dict[str, Any]:
-    def parts(prefix: str) -> dict[str, Any]:
-        return {n.removeprefix(prefix): v for n, v in values.items() if n.startswith(prefix)}
-
+    of_model, of_correction = stored.under("model.", values), stored.under("correction.", values)
     kind, correction = values["model"], values["correction"]
     return {
         "kind": kind,
-        "model": None if kind == OUTSIDE else model_class(kind)(**parts("model.")),
-        "correction": correction and CORRECTIONS[correction](**parts("correction.")),
+        "model": None if kind == OUTSIDE else model_class(kind).from_parts(of_model),
+        "correction": correction and CORRECTIONS[correction].from_parts(of_correction),
         "users": Users(values["user_ids"], frozenset(values["refused"])),
         "catalogue": Catalogue(**values["catalogue"]),
         "seen": Seen(values["seen_offsets"], values["seen_items"]),

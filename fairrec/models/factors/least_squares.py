@@ -2,8 +2,9 @@
 
     loss = sum_ui c_ui (y_ui - P_u . Q_i)^2 + regularisation (sum_u r_u |P_u|^2 + sum_i r_i |Q_i|^2)
 
-A positive pair has `y = 1` and `c = 1 + confidence`; every other has `y = 0` and `c = 1`. The other
-pairs enter through the Gram matrix alone, so a sweep costs only as much as the positive ones.
+A positive pair has `y = 1` and `c = 1 + confidence * weight`, where weights average about 1. Every
+other pair has `y = 0` and `c = 1`. Those enter through the Gram matrix alone, so a sweep costs only
+as much as the positive pairs.
 
 `r_i` grows with the item's positive rows to the power `popularity_penalty`, and averages 1 over
 those rows. Without it, the few most popular items can take most of the factors for themselves.
@@ -21,6 +22,7 @@ from torch import Tensor
 from fairrec.data.split import Rows
 from fairrec.models.factors.regularisation import history_scale
 from fairrec.models.factors.sparse import SparsePairs
+from fairrec.types import Floats
 
 OVERSHOOT = 1.4
 """Stepping past the minimum anticipates the other side's answer. Below 2 the loss still falls."""
@@ -40,10 +42,13 @@ class Loss:
 class Side:
     """The positive pairs as one side sees them. Written for users; items are the transpose."""
 
-    def __init__(self, rows: Rows, device: torch.device) -> None:
+    def __init__(self, rows: Rows, weights: Floats, device: torch.device) -> None:
         edges = [*range(0, rows.n_users, BLOCK_USERS), rows.n_users]
         ranges = [slice(*ends) for ends in pairwise(edges)]
         self.blocks = [(users, SparsePairs(rows.of_users(users), device)) for users in ranges]
+        self.weights = torch.as_tensor(weights, dtype=torch.float32, device=device).tensor_split(
+            rows.offsets[edges[1:-1]].tolist()
+        )
         self.counts = torch.as_tensor(rows.counts[:, None], dtype=torch.float32, device=device)
         frequency = np.bincount(rows.item, minlength=rows.n_items)[:, None] / len(rows)
         self.frequency = torch.as_tensor(frequency, dtype=torch.float32, device=device)
@@ -74,34 +79,35 @@ class Side:
         other, stretch = other @ basis, basis.T @ basis
 
         def improve(
-            pattern: SparsePairs, solution: Tensor, counts: Tensor, excess: Tensor
+            pattern: SparsePairs, solution: Tensor, extra: Tensor, excess: Tensor
         ) -> Tensor:
-            diagonal = (confidence * typical * counts).add_(1).addcmul_(excess, stretch.diagonal())
+            total = pattern.totals(extra)[:, None]
+            diagonal = (typical * total).add_(1).addcmul_(excess, stretch.diagonal())
 
             def dense_part(x: Tensor) -> Tensor:
                 return x.addcmul(excess, x @ stretch)
 
-            errors = pattern.dots(solution, other).mul_(-confidence).add_(1 + confidence)
+            errors = pattern.dots(solution, other).neg_().add_(1).mul_(extra).add_(1)
             residual = pattern.sum_by_user(errors, other).sub_(dense_part(solution))
             direction = residual / diagonal
             size = _row_dots(residual, direction)
             for remaining in reversed(range(steps)):
                 along, dense = pattern.dots(direction, other), dense_part(direction)
-                squares = pattern.totals(along**2)
-                curvature = _row_dots(direction, dense) + confidence * squares[:, None]
+                weighted = along * extra
+                curvature = _row_dots(direction, dense) + pattern.totals(along * weighted)[:, None]
                 length = size / curvature.clamp_min(TINY)
                 solution.addcmul_(length, direction, value=overshoot)
                 if remaining:
-                    residual -= length * (dense + confidence * pattern.sum_by_user(along, other))
+                    residual -= length * (dense + pattern.sum_by_user(weighted, other))
                     steepest = residual / diagonal
                     previous, size = size, _row_dots(residual, steepest)
                     direction = steepest.addcmul_(size / previous.clamp_min(TINY), direction)
             return solution
 
         improved = torch.empty_like(own)
-        for users, pattern in self.blocks:
+        for (users, pattern), weights in zip(self.blocks, self.weights, strict=True):
             start, excess = own[users] @ dual_basis, ridge[users] - usual_ridge
-            solution = improve(pattern, start, self.counts[users], excess)
+            solution = improve(pattern, start, confidence * weights, excess)
             torch.mm(solution, basis.T, out=improved[users])
         return improved
 
@@ -121,11 +127,14 @@ class Side:
 class LeastSquares:
     """The problem that the positive rows pose."""
 
-    def __init__(self, positives: Rows, device: torch.device) -> None:
+    def __init__(
+        self, positives: Rows, device: torch.device, weights: Floats | None = None
+    ) -> None:
+        weights = np.ones(len(positives), np.float32) if weights is None else weights
         self.rows = positives
         self.device = device
-        self.users = Side(positives, device)
-        self.items = Side(_transpose(positives), device)
+        self.users = Side(positives, weights, device)
+        self.items = Side(*_transpose(positives, weights), device)
 
     def start(self, factors: int, seed: int) -> tuple[Tensor, Tensor]:
         """Drawn by numpy, so that a seed means the same on every device."""
@@ -145,10 +154,12 @@ class LeastSquares:
             items = self.items.descend(items, users, confidence, item_ridge, overshoot=OVERSHOOT)
         return users, items
 
-    def solve_users(self, users: Tensor, items: Tensor, loss: Loss) -> Tensor:
+    def solve_users(
+        self, users: Tensor, items: Tensor, loss: Loss, steps: int = SOLVING_STEPS
+    ) -> Tensor:
         """The factors that a new user with each history would get."""
         ridge = self._user_ridge(loss)
-        return self.users.descend(users, items, loss.confidence, ridge, steps=SOLVING_STEPS)
+        return self.users.descend(users, items, loss.confidence, ridge, steps=steps)
 
     def _user_ridge(self, loss: Loss) -> Tensor:
         ridge: Tensor = loss.regularisation * history_scale(self.users.counts)
@@ -159,8 +170,8 @@ def _row_dots(left: Tensor, right: Tensor) -> Tensor:
     return (left * right).sum(1, keepdim=True)
 
 
-def _transpose(rows: Rows) -> Rows:
-    by_item = csr_array((rows.positive, rows.item, rows.offsets), (rows.n_users, rows.n_items))
+def _transpose(rows: Rows, weights: Floats) -> tuple[Rows, Floats]:
+    by_item = csr_array((weights, rows.item, rows.offsets), (rows.n_users, rows.n_items))
     by_item = by_item.tocsc()
     item = np.repeat(np.arange(rows.n_items, dtype=np.int32), np.diff(by_item.indptr))
-    return Rows(item, by_item.indices, by_item.data, rows.n_items, rows.n_users)
+    return Rows(item, by_item.indices, rows.positive, rows.n_items, rows.n_users), by_item.data

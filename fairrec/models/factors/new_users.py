@@ -16,6 +16,16 @@ LEAST_REGULARISATION = 1e-6
 """With less, a short history leaves the equations singular."""
 
 
+def least_squares_user(
+    gram: Floats, factors: Floats, confidence: Floats, regularisation: float
+) -> Floats:
+    """Equation 4 of Hu, Koren and Volinsky (2008). `gram` is that of all items' factors, and the
+    others have a row for each of the user's items."""
+    ridge = max(regularisation, LEAST_REGULARISATION) * history_scale(len(factors))
+    system = gram + ridge * np.eye(len(gram)) + factors.T * confidence @ factors
+    return np.linalg.solve(system, (1 + confidence) @ factors).astype(np.float32)
+
+
 class NewUsers:
     """Minimises the same loss for one user that training minimises for all."""
 
@@ -27,7 +37,8 @@ class NewUsers:
         """The factors and bias of a user who liked these distinct items."""
         factors = self.model.item_factors[items].astype(np.float64)
         if self.model.objective == "ranking":
-            return self._least_squares(factors).astype(np.float32), 0.0
+            confidence = np.full(len(items), self.model.confidence)
+            return least_squares_user(self._gram, factors, confidence, self.regularisation), 0.0
         fitted = self._logistic(factors, self.model.item_bias[items])
         return fitted[:-1].astype(np.float32), float(fitted[-1])
 
@@ -35,13 +46,6 @@ class NewUsers:
     def _gram(self) -> Floats:
         factors = self.model.item_factors.astype(np.float64)
         return factors.T @ factors
-
-    def _least_squares(self, factors: Floats) -> Floats:
-        """Equation 4 of Hu, Koren and Volinsky (2008)."""
-        confidence = self.model.confidence
-        ridge = self.regularisation * history_scale(len(factors)) * np.eye(len(self._gram))
-        system = self._gram + ridge + confidence * factors.T @ factors
-        return np.linalg.solve(system, (1 + confidence) * factors.sum(axis=0))
 
     def _logistic(self, factors: Floats, item_bias: Floats) -> Floats:
         """Newton's method on the cross-entropy of positive labels. The last entry is the bias."""

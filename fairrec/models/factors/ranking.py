@@ -17,11 +17,13 @@ from fairrec.models.factors.regularisation import history_scale
 from fairrec.models.interface import Task
 from fairrec.progress import OnStep, Step
 from fairrec.spec import ModelSpec
+from fairrec.types import Floats
 
 SWEEPS = 20
 TRIAL_SWEEPS = 8
 """Enough to tell good settings from bad ones."""
 MAX_TRIALS = 12
+WARM_SWEEPS = 3
 
 Point = tuple[int, ...]
 """Steps away from the first guess, in confidence, popularity penalty and regularisation."""
@@ -30,9 +32,22 @@ MOVES = [(-1, 0, 0), (1, 0, 0), (0, 1, 0), (0, -1, 0), (0, 0, -1), (0, 0, 1)]
 
 def fit(split: Learnable, task: Task, on_step: OnStep) -> tuple[FactorModel, dict[str, float]]:
     """The model with the best validation NDCG, and the settings that gave it."""
-    model, k, seed, device = task.settings, task.k, task.seed, torch.device(task.device)
-    problem = LeastSquares(_positives(split.train), device)
-    panel = Panel(split, k, seed)
+    problem = LeastSquares(positives(split.train), torch.device(task.device))
+    panel = Panel(split, task.k, task.seed, repeats=bool(task.repeats))
+    return search(problem, panel, task, on_step)
+
+
+def refit(rows: Rows, task: Task, chosen: dict[str, float]) -> FactorModel:
+    first = None
+    if task.start and isinstance(task.start.model, FactorModel):
+        first = task.start.by_item(task.start.model.item_factors)
+    return train(LeastSquares(positives(rows), torch.device(task.device)), task, chosen, first)
+
+
+def search(
+    problem: LeastSquares, panel: Panel, task: Task, on_step: OnStep
+) -> tuple[FactorModel, dict[str, float]]:
+    model, seed = task.settings, task.seed
     sweeps = model.max_steps or SWEEPS
     trial_sweeps = min(sweeps, TRIAL_SWEEPS)
     start = problem.start(model.factors, seed)
@@ -63,14 +78,19 @@ def fit(split: Learnable, task: Task, on_step: OnStep) -> tuple[FactorModel, dic
     return weights, asdict(loss) | {"steps": sweeps}
 
 
-def refit(rows: Rows, task: Task, chosen: dict[str, float]) -> FactorModel:
-    problem = LeastSquares(_positives(rows), torch.device(task.device))
+def train(
+    problem: LeastSquares, task: Task, chosen: dict[str, float], first: Floats | None
+) -> FactorModel:
+    """With the `chosen` settings. `first` has item factors to carry on from, if there are any."""
     loss = Loss(chosen["regularisation"], chosen["confidence"], chosen["popularity_penalty"])
-    start = problem.start(task.settings.factors, task.seed)
-    return _finish(problem, start, loss, int(chosen["steps"]))
+    (users, items), sweeps = problem.start(task.settings.factors, task.seed), int(chosen["steps"])
+    if first is not None and first.shape == items.shape:
+        items = torch.as_tensor(first, device=problem.device)
+        users, sweeps = problem.solve_users(users, items, loss, 2), min(sweeps, WARM_SWEEPS)
+    return _finish(problem, (users, items), loss, sweeps)
 
 
-def _positives(rows: Rows) -> Rows:
+def positives(rows: Rows) -> Rows:
     if not rows.positive.any():
         raise FairrecError(
             "no_positive_rows",
@@ -80,16 +100,16 @@ def _positives(rows: Rows) -> Rows:
     return rows.where(rows.positive)
 
 
-def _loss_at(point: Point, model: ModelSpec, positives: Rows) -> Loss:
+def _loss_at(point: Point, model: ModelSpec, rows: Rows) -> Loss:
     """The search's grid. What `model` fixes stays fixed.
 
     Regularisation acts as a threshold on singular values, so the first guess puts it at the largest
     that pure noise would have, raised as confidence raises them all.
     """
     confidence = model.confidence or 8 * 2.5 ** point[0]
-    noise = sum((len(positives) / side) ** 0.5 for side in (positives.n_users, positives.n_items))
+    noise = sum((len(rows) / side) ** 0.5 for side in (rows.n_users, rows.n_items))
     # The threshold is the geometric mean of the two sides' regularisation.
-    users_side = np.average(history_scale(positives.counts), weights=positives.counts)
+    users_side = np.average(history_scale(rows.counts), weights=rows.counts)
     guess = noise * (1 + confidence) ** 0.7 * 1.6 ** point[2] / users_side**0.5
     penalty = 0.0 if model.regularisation else min(max(0.25 + 0.25 * point[1], 0.0), 1.0)
     penalty = penalty if model.popularity_penalty is None else model.popularity_penalty

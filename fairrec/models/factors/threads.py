@@ -27,7 +27,7 @@ def _blas() -> Any:
 def for_each(work: Callable[[Part], None], parts: Sequence[Part]) -> None:
     """Work through `parts` on as many threads as BLAS is allowed."""
     # The limit holds for the whole process, so only one caller at a time sets and restores it.
-    if not _limiting.acquire(blocking=False):
+    if len(parts) < 2 or not _limiting.acquire(blocking=False):
         for part in parts:
             work(part)
         return

@@ -1,0 +1,1 @@
+"""The default model for lists: least squares, item neighbours, trends, repeats and content."""

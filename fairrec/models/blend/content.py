@@ -1,0 +1,121 @@
+"""Factors for an item that has no rows, predicted from its title, description and categories.
+
+A ridge regression leads from the tf-idf weights of an item's terms to its factors.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from fairrec.stored import Stored
+from fairrec.types import Floats, Ints
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from scipy.sparse import csr_array
+
+FIELDS = "title", "description", "categories"
+MAX_CHARACTERS = 2000
+"""Of a title or a description."""
+MAX_TERMS = 2**16
+MAX_ENTRIES = 2**20
+"""A sample of the items with about so many terms in all is enough to learn from."""
+RIDGE = 3.0
+STEPS = 16
+_PROBE = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Content(Stored):
+    terms: list[str]
+    """Words in lower case, and whole categories after a `#`."""
+    rarity: Floats
+    term_factors: Floats
+    """A row for each term, and a last one that every item gets."""
+
+    @classmethod
+    def fit(cls, items: "pa.Table | None", known: Ints, factors: Floats, seed: int) -> Self:
+        """Learn from the items with the numbers `known`."""
+        import pyarrow as pa  # Loading a model needs NumPy alone.
+        import pyarrow.compute as pc
+
+        items = pa.table({"item_id": np.arange(len(factors))}) if items is None else items
+        known = np.random.default_rng([seed, 12]).permutation(known)
+        probed = len(_terms(items.take(known[:_PROBE]))[0]) / len(known[:_PROBE])
+        known = known[: int(MAX_ENTRIES / max(probed, 1))]
+        row, field, words = _terms(items.take(known))
+        coded = pc.dictionary_encode(words)
+        size = max(len(coded.dictionary), 1)
+        counts = np.bincount(_distinct(row * size + np.asarray(coded.indices))[0] % size)
+        kept = (-counts).argsort(kind="stable")[: min(MAX_TERMS, np.count_nonzero(counts > 1))]
+        rarity = np.log((len(known) + 1) / counts[kept]).astype(np.float32)
+        terms = cls(coded.dictionary.take(kept).to_pylist(), rarity, factors[:0])
+        mean = factors[known].mean(axis=0)
+        slopes = _ridge(terms._matrix(row, field, words, len(known)), factors[known] - mean)
+        return cls(terms.terms, rarity, np.vstack([slopes, mean]))
+
+    def factors(self, items: "pa.Table") -> Floats:
+        """An item with no known term gets the average item's."""
+        matrix = self._matrix(*_terms(items), len(items))
+        found: Floats = matrix @ self.term_factors[:-1] + self.term_factors[-1]
+        return found
+
+    def _matrix(self, row: Ints, field: Ints, words: "pa.Array", n_items: int) -> "csr_array":
+        """Items by terms. Each field has length 1, so a long description drowns no category."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
+        from scipy.sparse import csr_array
+
+        size = max(len(self.terms), 1)
+        term = np.asarray(pc.index_in(words, pa.array(self.terms, words.type)).fill_null(-1))
+        cells, repeats = _distinct(((row * len(FIELDS) + field) * size + term)[term >= 0])
+        part, term = np.divmod(cells, size)
+        weight = (1 + np.log(repeats)) * self.rarity[term]
+        weight /= np.sqrt(np.bincount(part, weight**2))[part]
+        entries = weight.astype(np.float32), (part // len(FIELDS), term)
+        return csr_array(entries, (n_items, len(self.terms)))
+
+
+def _terms(items: "pa.Table") -> tuple[Ints, Ints, "pa.Array"]:
+    """For each term that occurs: the item's row, the field's place in `FIELDS`, and the term."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    text = pa.large_string()
+    rows, fields, terms = [np.zeros(0, int)], [np.zeros(0, int)], [pa.array([], text)]
+    for field, name in enumerate(FIELDS):
+        if name not in items.column_names or items[name].null_count == len(items):
+            continue
+        lists = items[name].combine_chunks()
+        if name == "categories":
+            words = pc.utf8_replace_slice(lists.flatten().cast(text), 0, 0, "#")
+        else:
+            lower = pc.utf8_lower(pc.utf8_slice_codeunits(lists.cast(text), 0, MAX_CHARACTERS))
+            lists = pc.split_pattern_regex(lower, r"[^\pL\pM\pN]+")
+            words = lists.flatten()
+        real = np.asarray(pc.binary_length(words).fill_null(0)) > 0
+        rows.append(np.asarray(pc.list_parent_indices(lists))[real])
+        fields.append(np.full(len(rows[-1]), field))
+        terms.append(words.filter(real))
+    return np.concatenate(rows), np.concatenate(fields), pa.concat_arrays(terms)
+
+
+def _distinct(values: Ints) -> tuple[Ints, Ints]:
+    return np.unique(values, return_counts=True)
+
+
+def _ridge(inputs: "csr_array", targets: Floats) -> Floats:
+    """Preconditioned conjugate gradients, on all columns of `targets` at once."""
+    diagonal = (inputs**2).sum(axis=0)[:, None] + np.float32(RIDGE)
+    residual = inputs.T @ targets
+    solution, direction, size = np.zeros_like(residual), np.zeros_like(residual), np.float32(1)
+    for _ in range(STEPS):
+        steepest = residual / diagonal
+        previous, size = size, (residual * steepest).sum(axis=0) + np.float32(1e-30)
+        direction = steepest + size / previous * direction
+        image = inputs.T @ (inputs @ direction) + np.float32(RIDGE) * direction
+        length = size / ((direction * image).sum(axis=0) + np.float32(1e-30))
+        solution += length * direction
+        residual -= length * image
+    return solution

@@ -1,0 +1,167 @@
+"""The blend as a `Model`: its arrays, and the scores and lists that they give."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar, Self
+
+import numpy as np
+
+from fairrec.data.split import Learnable, Rows
+from fairrec.models.blend import new_items, parts
+from fairrec.models.blend.content import Content
+from fairrec.models.blend.neighbours import Neighbours
+from fairrec.models.blend.parts import Mix
+from fairrec.models.blend.timelines import Timelines
+from fairrec.models.factors.new_users import least_squares_user
+from fairrec.models.factors.scorer import Scorer
+from fairrec.models.history import Recent
+from fairrec.models.interface import UNKNOWN, Task, TrainableModel
+from fairrec.models.top_k import NO_ITEM, Boosts, ItemsByUser
+from fairrec.progress import OnStep
+from fairrec.spec import Objective
+from fairrec.stored import Stored
+from fairrec.types import Floats, Ints, Mask
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def pair_weights(weight: Floats, usual: float = 1.0) -> Floats:
+    """What a pair weighs in least squares. Each further event with an item adds less."""
+    weights: Floats = np.log2(1 + weight) / np.float32(usual)
+    return weights
+
+
+@dataclass(frozen=True, eq=False)
+class ItemSide(Stored):
+    """All that the blend has learned. It holds nothing about any one user."""
+
+    mix: Mix
+    factors: Floats
+    """From least squares, or from `content` for an item without rows."""
+    gram: Floats
+    """Of the factors from least squares."""
+    regularisation: float
+    confidence: float
+    usual_weight: float
+    """The mean of `pair_weights` in training."""
+    freshness: Floats
+    bias: Floats
+    """The trend, or the lift of an item without rows."""
+    neighbours: Neighbours
+    content: Content
+
+    def profiles(self, timelines: Timelines, user_factors: Floats) -> tuple[Floats, Boosts]:
+        """The tastes and boosts of users with these timelines and least-squares factors."""
+        mix, tastes = self.mix, parts.unit(user_factors, self.gram)
+        if mix.latest:
+            latest = parts.latest_tastes(timelines, self.factors, self.gram, mix.decay)
+            tastes += np.float32(mix.latest) * latest
+        found = [(np.zeros((len(tastes), 0), np.int32), tastes[:, :0])]
+        if mix.neighbours:
+            items, values = parts.near_items(timelines, self.neighbours, mix.decay)
+            found.append((items, np.float32(mix.neighbours) * values * self.freshness[items]))
+        if timelines.habit is not None:
+            items, values = parts.repeated_items(timelines)
+            found.append((items, np.float32(mix.repeats) * values))
+        return tastes, Boosts(*map(np.hstack, zip(*found, strict=True)))
+
+    def user_factors(self, timeline: Timelines) -> Floats:
+        """What least squares gives the timeline's only user."""
+        factors = self.factors[timeline.item].astype(np.float64)
+        confidence = self.confidence * pair_weights(timeline.weight, self.usual_weight)
+        return least_squares_user(self.gram, factors, confidence, self.regularisation)[None]
+
+
+@dataclass(frozen=True, eq=False)
+class Blend(TrainableModel):
+    """`parts.py` has the formula. A user's taste and boosts are stored, so that a list costs little
+    more than one from least squares alone."""
+
+    objectives: ClassVar[tuple[Objective, ...]] = ("ranking",)
+    per_user: ClassVar[tuple[str, ...]] = ("timelines", "tastes", "boosts")
+    scores_new_items: ClassVar[bool] = True
+
+    items: ItemSide
+    timelines: Timelines
+    tastes: Floats
+    boosts: Boosts
+
+    @classmethod
+    def fit(cls, rows: Learnable, task: Task, on_step: OnStep) -> tuple["Blend", dict[str, float]]:
+        from fairrec.models.blend import training  # Only training needs torch.
+
+        return training.fit(rows, task, on_step)
+
+    @classmethod
+    def refit(cls, rows: Rows, task: Task, chosen: dict[str, float]) -> "Blend":
+        from fairrec.models.blend import training
+
+        return training.refit(rows, task, chosen)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.tastes), len(self.items.factors)
+
+    @property
+    def list_cost(self) -> int:
+        return self.items.factors.size
+
+    def score(self, users: Ints, items: Ints) -> Floats:
+        dense = self._scorer.pairs(self.tastes, self._no_bias, users, items)
+        return dense + self.boosts.of_pairs(users, items)
+
+    def one_list(
+        self, user: int, k: int, barred: Ints, allowed: Mask | None
+    ) -> tuple[Ints, Floats]:
+        boosts = self.boosts.items[user], self.boosts.values[user]
+        return self._scorer.one_list(self.tastes[user], 0.0, k, barred, allowed, boosts)
+
+    def history_list(
+        self, liked: Ints, k: int, barred: Ints, allowed: Mask | None
+    ) -> tuple[Ints, Floats]:
+        return self.recent_list(UNKNOWN, Recent(liked, np.ones(len(liked))), k, barred, allowed)
+
+    def recent_list(
+        self, user: int, recent: Recent, k: int, barred: Ints, allowed: Mask | None
+    ) -> tuple[Ints, Floats]:
+        timeline = Timelines.empty(repeats=self.timelines.habit is not None)
+        if user != UNKNOWN:
+            timeline = self.timelines.of_users(np.array([user]))
+        timeline = timeline.followed_by(recent)
+        [taste], boosts = self.items.profiles(timeline, self.items.user_factors(timeline))
+        own = boosts.items[0], boosts.values[0]
+        return self._scorer.one_list(taste, 0.0, k, barred, allowed, own)
+
+    def top_k(
+        self, users: Ints, k: int, *, seen: ItemsByUser | None = None, allowed: Mask | None = None
+    ) -> tuple[Ints, Floats]:
+        return self._scorer.lists(self.tastes, self._no_bias, users, k, seen, allowed, self.boosts)
+
+    def with_new_items(self, items: "pa.Table", k: int, available: Mask | None) -> Self:
+        side, factors = self.items, self.items.content.factors(items)
+        margins = new_items.Audience(self, k, available).margins(factors)
+        rivals = self.shape[1] if available is None else np.count_nonzero(available)
+        lifts = new_items.equal_lifts(margins, k / (rivals + len(items)))
+        padding = (0, len(items)), (0, 0)
+        neighbours = Neighbours(
+            np.pad(side.neighbours.items, padding, constant_values=NO_ITEM),
+            np.pad(side.neighbours.values, padding),
+        )
+        side = replace(
+            side,
+            factors=np.vstack([side.factors, factors]),
+            freshness=np.append(side.freshness, np.ones(len(items), np.float32)),
+            bias=np.append(side.bias, lifts),
+            neighbours=neighbours,
+        )
+        return replace(self, items=side)
+
+    @cached_property
+    def _no_bias(self) -> Floats:
+        return np.zeros(len(self.tastes), np.float32)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        factors = self.items.factors * self.items.freshness[:, None]
+        return Scorer.for_users(self.tastes, factors, self.items.bias)

@@ -1,0 +1,155 @@
+"""The parts of a blended score, and the weights that mix them.
+
+    score = freshness_i * (taste_u . Q_i + neighbours_ui) + trend_i + repeat_ui
+
+A user's `taste` and sparse `Boosts` (neighbours and repeats) follow from their timeline alone. The
+same functions make them for everyone in training, and for one user in a request.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairrec.models.blend.neighbours import Neighbours
+from fairrec.models.blend.timelines import Timelines
+from fairrec.models.factors.threads import for_each
+from fairrec.models.history import History
+from fairrec.models.top_k import NO_ITEM, is_in, positions
+from fairrec.stored import Stored
+from fairrec.types import Floats, Ints
+
+LATEST_ITEMS = 24
+"""At most so many of a user's latest items lead to neighbours."""
+LEAST_WEIGHT = 0.03
+NEIGHBOUR_BOOSTS = 64
+REPEAT_BOOSTS = 200
+FRESHNESS_PRIOR = 2.0
+_BLOCK_CELLS = 2**17
+
+
+@dataclass(frozen=True, eq=False)
+class Mix(Stored):
+    """Each weight is relative to least squares. Each part's scores are scaled to a length of 1."""
+
+    neighbours: float = 0.0
+    latest: float = 0.0
+    """The weight of items whose factors resemble those of the user's latest."""
+    decay: float = 0.75
+    """What an item keeps of its weight in those two parts, for each item that came after it."""
+    trend: float = 0.0
+    freshness: float = 0.0
+    """Scores are multiplied by this power of how far an item's popularity has risen or fallen."""
+    trend_half_life: float = 1.0
+    """As a share of the time that the events span."""
+    repeats: float = 0.0
+    repeats_half_life: float = 1.0
+
+
+def unit(vectors: Floats, gram: Floats) -> Floats:
+    """Scaled so that each one's scores of all items have a length of 1."""
+    lengths = np.sqrt(np.vecdot(vectors @ gram, vectors).clip(1e-30))
+    scaled: Floats = (vectors / lengths[:, None]).astype(np.float32)
+    return scaled
+
+
+def latest_tastes(timelines: Timelines, factors: Floats, gram: Floats, decay: float) -> Floats:
+    """The vector whose scores come nearest to each user's latest items."""
+    sums = np.zeros((len(timelines.counts), factors.shape[1]), np.float32)
+    for users, items, weights in _latest(timelines, decay, factors.shape[1]):
+        sums[users] = (weights[:, None] @ factors.take(items, axis=0))[:, 0]
+    ridge = (0.1 * gram.diagonal().mean() + 1e-12) * np.eye(len(gram))
+    return unit(sums @ np.linalg.inv(gram + ridge).astype(np.float32), gram)
+
+
+def near_items(timelines: Timelines, neighbours: Neighbours, decay: float) -> tuple[Ints, Floats]:
+    """For each user, the best neighbours of their latest items that they have not had."""
+    shape = len(timelines.counts), min(NEIGHBOUR_BOOSTS, len(neighbours.items))
+    items, values = np.full(shape, NO_ITEM, np.int32), np.zeros(shape, np.float32)
+
+    def fill(block: tuple[Ints, Ints, Floats]) -> None:
+        users = block[0]
+        found, sums = _largest(*neighbours.sums(*block[1:]), 2 * shape[1])
+        counts, own = positions(timelines.offsets, users)
+        sums[is_in(found, counts, timelines.item[own])] = 0
+        found, sums = _largest(found, sums, shape[1])
+        sums /= np.sqrt(np.vecdot(sums, sums).clip(1e-30))[:, None]
+        items[users, : found.shape[1]] = np.where(sums > 0, found, NO_ITEM)
+        values[users, : found.shape[1]] = sums
+
+    for_each(fill, list(_latest(timelines, decay, neighbours.items.shape[1])))
+    return items, values
+
+
+def repeated_items(timelines: Timelines) -> tuple[Ints, Floats]:
+    """For each user, the items that they have had most often of late, and a measure of that."""
+    assert timelines.habit is not None
+    user, habit = timelines.user, timelines.habit
+    order = (user.astype(np.int64) << 32 | ~habit.view(np.int32) & 0x7FFFFFFF).argsort(
+        kind="stable"
+    )
+    place = np.arange(len(user)) - timelines.offsets[user]
+    shape = len(timelines.counts), min(REPEAT_BOOSTS, timelines.counts.max(initial=0))
+    items, values = np.full(shape, NO_ITEM, np.int32), np.zeros(shape, np.float32)
+    kept = place < shape[1]
+    items[user[kept], place[kept]] = timelines.item[order[kept]]
+    values[user[kept], place[kept]] = np.log1p(habit[order[kept]])
+    return items, values
+
+
+def habits(history: History, entry: Ints, half_life: float) -> Floats:
+    """For each entry of the timelines, its events' weights, faded up to the user's last event."""
+    weight = history.weight
+    if history.time is not None:
+        last = history.time[np.bincount(history.user).cumsum() - 1][history.user]
+        weight = weight * _faded(last - history.time, history.time, half_life)
+    return np.bincount(entry, weight).astype(np.float32)
+
+
+def trends(history: History, n_items: int, half_life: float) -> tuple[Floats, Floats]:
+    """Each item's recent popularity, and the ratio of that to its popularity over all time."""
+    ever = recent = np.bincount(history.item, history.weight, n_items)
+    if history.time is not None:
+        # A few events with dates far ahead must not make all the others look old.
+        end = np.quantile(_sample(history.time), 0.999, method="higher")
+        weight = history.weight * _faded((end - history.time).clip(0), history.time, half_life)
+        recent = np.bincount(history.item, weight, n_items)
+    prior = FRESHNESS_PRIOR * history.weight.mean()
+    rise = (recent + prior) / (ever * recent.sum() / ever.sum() + prior)
+    return (recent / np.linalg.norm(recent)).astype(np.float32), rise.astype(np.float32)
+
+
+def _faded(ages: Ints, times: Ints, half_life: float) -> Floats:
+    span = max(float(np.ptp(np.quantile(_sample(times), [0.01, 0.999]))), 1)
+    faded: Floats = np.exp2((ages * (-1 / half_life / span)).astype(np.float32))
+    return faded
+
+
+def _sample(times: Ints) -> Ints:
+    return times[:: len(times) // 2**17 + 1]
+
+
+def _latest(timelines: Timelines, decay: float, width: int) -> Iterator[tuple[Ints, Ints, Floats]]:
+    """Blocks of users with as many latest items as each other: the users, items and weights."""
+    active = np.flatnonzero(timelines.counts)
+    first = timelines.offsets[active]
+    reach = timelines.age[first] + np.log(LEAST_WEIGHT) / np.log(decay)
+    place = np.arange(LATEST_ITEMS)
+    ages = timelines.age.take(first[:, None] + place, mode="clip")
+    depths = ((ages <= reach[:, None]) & (place < timelines.counts[active, None])).sum(axis=1)
+    for depth in np.unique(depths):
+        alike = np.flatnonzero(depths == depth)
+        for rows in np.array_split(alike, len(alike) * depth * width // _BLOCK_CELLS + 1):
+            at, age = first[rows, None] + place[:depth], ages[rows, :depth]
+            weights = np.float32(decay) ** (age - age[:, :1]) * np.log1p(timelines.weight[at])
+            yield active[rows], timelines.item[at], weights
+
+
+def _largest(items: Ints, values: Floats, count: int) -> tuple[Ints, Floats]:
+    """The `count` highest values of each row, in any order. No value is negative."""
+    if values.shape[1] <= count:
+        return items, values
+    key = values.view(np.int32).astype(np.int64) << 32 | items.view(np.uint32)
+    key.partition(-count, axis=1)
+    best = np.ascontiguousarray(key[:, -count:]).view(np.int32)
+    return best[:, ::2].copy(), best[:, 1::2].copy().view(np.float32)
