@@ -102,14 +102,15 @@ def test_erasure_takes_a_users_row_out_of_every_array_and_changes_no_other_list(
     assert erased.recommend(["u002"])[0]["fallback"] == "unknown_user"
 
 
-def test_test_labels_and_hidden_answers_leave_it_identical(dataset, settings, model):
+def test_test_labels_and_hidden_answers_leave_it_identical(dataset, settings):
+    settings = settings | {"refit": False}  # A refitted model learns from every row.
     study = study_of(dataset, **settings)
     codes, test = dataset.attributes["gender"].codes, study.split.test
     hidden = ~study.group_model.membership.disclosed
     in_test = np.isin(dataset.user * 96 + dataset.item, test.user * 96 + test.item)
     changed = with_attribute(dataset, np.where(hidden, 1 - codes, codes))
     changed = replace(changed, rating=np.where(in_test, 6 - dataset.rating, dataset.rating))
-    assert arrays_of(run(changed, **settings).model) == arrays_of(model)
+    assert arrays_of(run(changed, **settings).model) == arrays_of(run(dataset, **settings).model)
 
 
 @pytest.mark.parametrize("name", registry.CRITERIA)

@@ -105,10 +105,8 @@ class Start:
     model: "TrainableModel"
     chosen: dict[str, float]
     """The settings that its search chose."""
-    users: Ints | None = None
-    """For each user, the number that `model` has for them, or `UNKNOWN`. None: the same number."""
     items: Ints | None = None
-    """The same for each item."""
+    """For each item, the number that `model` has for it, or `UNKNOWN`. None: the same number."""
 
     def by_item(self, rows: Floats) -> Floats:
         """An array of `model`'s with a row for each item, by the new numbers. New items get 0."""

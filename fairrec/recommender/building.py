@@ -12,6 +12,7 @@ from fairrec.models.interface import TrainableModel
 from fairrec.models.top_k import NO_ITEM, Seen
 from fairrec.recommender.labels import Catalogue, Users
 from fairrec.recommender.recommender import Recommender
+from fairrec.recommender.usage import Usage
 from fairrec.spec import OUTSIDE
 
 
@@ -22,6 +23,7 @@ def build_recommender(
     seen: Rows,
     dataset: Dataset,
     unfiltered: Dataset,
+    usage: Usage | None = None,
 ) -> Recommender:
     """`dataset` numbers its users and items as the model does.
 
@@ -41,7 +43,8 @@ def build_recommender(
     users = Users(user_ids, _refused(correction, dataset, unfiltered))
     popularity = np.bincount(seen.item[seen.positive], minlength=seen.n_items) / seen.n_users
     seen_items = Seen.from_counts(counts, items)
-    return Recommender(kind, model, correction, users, _catalogue(dataset), seen_items, popularity)
+    parts = users, _catalogue(dataset), seen_items, popularity
+    return Recommender(kind, model, correction, *parts, usage or Usage())
 
 
 def build_reranker(correction: Correction | None, dataset: Dataset) -> Recommender:
@@ -68,4 +71,5 @@ def _catalogue(dataset: Dataset) -> Catalogue:
         for number, name in zip(numbers, lists.flatten().to_pylist(), strict=True):
             members[name].append(number)
     titles = [None] * dataset.n_items if dataset.titles is None else dataset.titles.to_pylist()
-    return Catalogue(dataset.item_ids.to_pylist(), titles, dict(sorted(members.items())))
+    dates = dataset.available_from, dataset.available_until
+    return Catalogue(dataset.item_ids.to_pylist(), titles, dict(sorted(members.items())), *dates)

@@ -15,6 +15,7 @@ from fairrec.corrections.scores.correction import ScoreCorrection
 from fairrec.errors import FairrecError
 from fairrec.models.top_k import Seen
 from fairrec.recommender.labels import Catalogue, Users
+from fairrec.recommender.usage import Usage
 from fairrec.registry import model_class
 from fairrec.replacing import write_whole
 from fairrec.spec import OUTSIDE
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 2
 CORRECTIONS = {"lists": ListCorrection, "scores": ScoreCorrection}
+_LABELS, _DATES = ("ids", "titles", "categories"), ("available_from", "available_until")
 
 
 def write(file: Location, recommender: "Recommender") -> None:
@@ -36,7 +38,9 @@ def write(file: Location, recommender: "Recommender") -> None:
         "correction": kinds.get(type(recommender.correction)),  # type: ignore[arg-type]
         "user_ids": recommender.users.ids,
         "refused": sorted(recommender.users.refused),
-        "catalogue": recommender.catalogue,
+        "catalogue": {name: getattr(recommender.catalogue, name) for name in _LABELS},
+        **{name: getattr(recommender.catalogue, name) for name in _DATES},
+        "usage": recommender.usage,
         "seen_offsets": recommender.seen.offsets,
         "seen_items": recommender.seen.item,
         "popularity": recommender.popularity,
@@ -72,9 +76,12 @@ def _arguments(values: dict[str, Any]) -> dict[str, Any]:
         "model": None if kind == OUTSIDE else model_class(kind).from_parts(of_model),
         "correction": correction and CORRECTIONS[correction].from_parts(of_correction),
         "users": Users(values["user_ids"], frozenset(values["refused"])),
-        "catalogue": Catalogue(**values["catalogue"]),
+        "catalogue": Catalogue(
+            **values["catalogue"], **{name: values.get(name) for name in _DATES}
+        ),
         "seen": Seen(values["seen_offsets"], values["seen_items"]),
         "popularity": values["popularity"],
+        "usage": Usage(**values.get("usage", {})),
     }
 
 

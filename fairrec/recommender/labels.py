@@ -1,15 +1,17 @@
 """Who and what a model's numbers stand for."""
 
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+import time
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from fairrec.errors import FairrecError
 from fairrec.reading.options import PADDING
-from fairrec.types import Ints, Mask
+from fairrec.types import Floats, Ints, Mask
 
 Id: TypeAlias = str | int | float
 """Ids are text; a whole number is taken as its digits."""
@@ -61,6 +63,10 @@ class Catalogue:
     titles: list[str | None]
     categories: dict[str, list[int]]
     """The numbers of each category's items."""
+    available_from: Floats | None = None
+    available_until: Floats | None = None
+    """For each item, milliseconds since 1970, or NaN where there is no limit."""
+    _last_available: dict[int, Mask | None] = field(default_factory=dict, init=False, compare=False)
 
     @cached_property
     def numbers(self) -> dict[str, int]:
@@ -69,6 +75,67 @@ class Catalogue:
     @cached_property
     def _members(self) -> dict[str, Ints]:
         return {name: np.array(items) for name, items in self.categories.items()}
+
+    @cached_property
+    def _changes(self) -> list[float]:
+        """The moments at which some item becomes available or expires."""
+        dates = np.unique([d for d in (self.available_from, self.available_until) if d is not None])
+        return dates[~np.isnan(dates)].tolist()  # type: ignore[no-any-return]
+
+    def available_at(self, now: float | None) -> Mask | None:
+        """The items that their dates allow at `now`, which defaults to the clock's time. None
+        stands for every item. The answer is kept until the next date passes."""
+        if not self._changes:
+            return None
+        now = time.time() * 1000 if now is None else now
+        try:
+            return self._last_available[period := bisect_right(self._changes, now)]
+        except KeyError:
+            barred = np.zeros(len(self.ids), bool)
+        if self.available_from is not None:
+            barred |= now < self.available_from
+        if self.available_until is not None:
+            barred |= now >= self.available_until
+        available = ~barred if barred.any() else None
+        self._last_available.clear()
+        self._last_available[period] = available
+        return available
+
+    def with_items(self, columns: Mapping[str, list[Any]]) -> "Catalogue":
+        """With the cells of these columns of `Dataset.item_table`, but for those that are None.
+        Items that it does not know follow its own."""
+        ids = self.ids + [id_ for id_ in columns["item_id"] if id_ not in self.numbers]
+        numbers = self.numbers | {
+            id_: n for n, id_ in enumerate(ids[len(self.ids) :], len(self.ids))
+        }
+
+        def given(name: str) -> dict[int, Any]:
+            cells = zip(columns["item_id"], columns.get(name, ()), strict=False)
+            return {numbers[id_]: cell for id_, cell in cells if cell is not None}
+
+        def dates(own: Floats | None, changed: dict[int, Any]) -> Floats:
+            merged = np.full(len(ids), np.nan)
+            merged[: len(self.ids)] = np.nan if own is None else own
+            merged[list(changed)] = list(changed.values())
+            return merged
+
+        titles = self.titles + [None] * (len(ids) - len(self.ids))
+        for number, title in given("title").items():
+            titles[number] = title
+        moved = {number: names for number, names in given("categories").items() if names}
+        members = {
+            name: [n for n in own if n not in moved] for name, own in self.categories.items()
+        }
+        for number, names in moved.items():
+            for name in set(names):
+                members.setdefault(name, []).append(number)
+        return Catalogue(
+            ids,
+            titles,
+            {name: items for name, items in members.items() if items},
+            dates(self.available_from, given("available_from")),
+            dates(self.available_until, given("available_until")),
+        )
 
     def known(self, ids: Iterable[Id]) -> Ints:
         """The numbers of those `ids` that are in the catalogue."""

@@ -50,7 +50,7 @@ class Neighbours(Stored):
         for source, target, sums in (low, high, upward), (high, low, downward):
             # The leading bits of a positive float sort as the float does.
             level = (sums * of_target[target]).view(np.int32) >> 16
-            keys.append((source << 39 | (0x7FFF - level).astype(np.int64) << 24 | target))
+            keys.append(source << 39 | (0x7FFF - level).astype(np.int64) << 24 | target)
         key = np.concatenate(keys)
         key.sort()
         starts = key.searchsorted(np.arange(len(targets), dtype=np.int64) << 39)

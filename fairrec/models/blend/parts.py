@@ -35,7 +35,7 @@ class Mix(Stored):
     neighbours: float = 0.0
     latest: float = 0.0
     """The weight of items whose factors resemble those of the user's latest."""
-    decay: float = 0.75
+    decay: float = 1.0
     """What an item keeps of its weight in those two parts, for each item that came after it."""
     trend: float = 0.0
     freshness: float = 0.0
@@ -133,15 +133,15 @@ def _latest(timelines: Timelines, decay: float, width: int) -> Iterator[tuple[In
     """Blocks of users with as many latest items as each other: the users, items and weights."""
     active = np.flatnonzero(timelines.counts)
     first = timelines.offsets[active]
-    reach = timelines.age[first] + np.log(LEAST_WEIGHT) / np.log(decay)
     place = np.arange(LATEST_ITEMS)
     ages = timelines.age.take(first[:, None] + place, mode="clip")
-    depths = ((ages <= reach[:, None]) & (place < timelines.counts[active, None])).sum(axis=1)
+    left = np.float32(decay) ** (ages - ages[:, :1]).clip(0)
+    depths = ((left >= LEAST_WEIGHT) & (place < timelines.counts[active, None])).sum(axis=1)
     for depth in np.unique(depths):
         alike = np.flatnonzero(depths == depth)
         for rows in np.array_split(alike, len(alike) * depth * width // _BLOCK_CELLS + 1):
-            at, age = first[rows, None] + place[:depth], ages[rows, :depth]
-            weights = np.float32(decay) ** (age - age[:, :1]) * np.log1p(timelines.weight[at])
+            at = first[rows, None] + place[:depth]
+            weights = left[rows, :depth] * np.log1p(timelines.weight[at])
             yield active[rows], timelines.item[at], weights
 
 
