@@ -88,7 +88,8 @@ class Tiles:
         """Sorted rows and items: all within `slack` of a row's k-th best unseen, and few others.
 
         `best` has the k highest scores that each user is already known to have. The third array
-        has each user's floor, which an item must reach. None if so many items tie that fewer users must be asked for at once.
+        has each user's floor, which an item must reach. None if so many items tie that
+        fewer users must be asked for at once.
         """
         left = np.column_stack([users, np.ones(len(users), np.float32)])
         reach, seen_place = self._reach(left, slack), self._place[seen_item]
