@@ -20,7 +20,7 @@ Id: TypeAlias = str | int | float
 def text_of(id_: Id) -> str:
     if isinstance(id_, float | np.floating):  # pandas makes these of a column with an empty cell
         if not (float(id_).is_integer() and np.spacing(abs(id_)) <= 1):
-            raise TypeError(f"{id_!r} is no id: give text, or a whole number that is exact")
+            raise TypeError(f"{id_!r} is not an id. Give text or an exact whole number")
         id_ = int(id_)
     return str(id_)
 

@@ -354,4 +354,4 @@ class Recommender:
 
 def _check_length(k: int | None) -> None:
     if k is not None and k < 1:
-        raise FairrecError("invalid_k", "`k` is the length of a list, and at least 1.")
+        raise FairrecError("invalid_k", "`k` is the length of a list, and must be at least 1.")

@@ -42,8 +42,8 @@ def rerank_list(
     if not (scores[0] < _LARGEST and scores[-1] > -_LARGEST):  # A missing one is NaN, and last.
         raise FairrecError(
             "invalid_scores",
-            "Give every candidate of a list a finite `score`, or give none of them one, and their "
-            "order is the ranking.",
+            "Give every candidate of a list a finite `score`. Or leave all its scores out, and "
+            "the order of the candidates is taken as the ranking.",
         )
     if correction:
         items = _numbers(ids, item_numbers)[order]
