@@ -102,8 +102,7 @@ class Catalogue:
         return available
 
     def with_items(self, columns: Mapping[str, list[Any]]) -> "Catalogue":
-        """With the cells of these columns of `Dataset.item_table`, but for those that are None.
-        Items that it does not know follow its own."""
+        """With these columns of `Dataset.item_table`. Items that it does not know follow its own."""
         ids = self.ids + [id_ for id_ in columns["item_id"] if id_ not in self.numbers]
         numbers = self.numbers | {
             id_: n for n, id_ in enumerate(ids[len(self.ids) :], len(self.ids))
@@ -111,23 +110,23 @@ class Catalogue:
 
         def given(name: str) -> dict[int, Any]:
             cells = zip(columns["item_id"], columns.get(name, ()), strict=False)
-            return {numbers[id_]: cell for id_, cell in cells if cell is not None}
+            return {numbers[id_]: cell for id_, cell in cells}
 
         def dates(own: Floats | None, changed: dict[int, Any]) -> Floats:
             merged = np.full(len(ids), np.nan)
             merged[: len(self.ids)] = np.nan if own is None else own
-            merged[list(changed)] = list(changed.values())
+            merged[list(changed)] = np.array(list(changed.values()), float)
             return merged
 
         titles = self.titles + [None] * (len(ids) - len(self.ids))
         for number, title in given("title").items():
             titles[number] = title
-        moved = {number: names for number, names in given("categories").items() if names}
+        moved = given("categories")
         members = {
             name: [n for n in own if n not in moved] for name, own in self.categories.items()
         }
         for number, names in moved.items():
-            for name in set(names):
+            for name in set(names or ()):
                 members.setdefault(name, []).append(number)
         return Catalogue(
             ids,

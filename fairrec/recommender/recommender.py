@@ -201,7 +201,7 @@ class Recommender:
 
         Args:
             items: A row for each item, with `item_id` and any other columns of
-                `Dataset.item_table`. An empty cell keeps what the item had.
+                `Dataset.item_table`. A column that is left out keeps what the items had.
             now: The moment whose available items the new ones compete with, as for `recommend`.
         """
         model, ids = self.model, as_text(items["item_id"].to_pylist())
