@@ -10,6 +10,9 @@ from sklearn.utils.extmath import randomized_svd
 from fairrec.data.split import Rows
 from fairrec.types import Floats
 
+SAMPLED_USERS, COMMON_ITEMS = 40_000, 20_000
+"""More users, or rarer items, hardly move the main components."""
+
 
 @dataclass(frozen=True)
 class Components:
@@ -35,5 +38,22 @@ def tf_idf(rows: Rows) -> csr_array:
 def history_components(rows: Rows, count: int, seed: int) -> Components:
     """The main components of the tf-idf histories."""
     histories = tf_idf(rows)
-    items = randomized_svd(histories, count, n_iter=2, random_state=seed)[2].T
-    return Components(histories @ items, np.ascontiguousarray(items), item_rarity(rows))
+    items = np.ascontiguousarray(main_components(histories, count, seed)[1].T)
+    return Components(histories @ items, items, item_rarity(rows))
+
+
+def main_components(histories: csr_array, count: int, seed: int) -> tuple[Floats, Floats]:
+    """The mean square of the histories along each component, and the components by items."""
+    if histories.shape[0] > SAMPLED_USERS:
+        drawn = np.random.default_rng(seed).permutation(histories.shape[0])[:SAMPLED_USERS]
+        histories = histories[np.sort(drawn)]
+    if histories.shape[1] <= COMMON_ITEMS:
+        _, singular, components = randomized_svd(histories, count, n_iter=2, random_state=seed)
+    else:
+        common = np.argsort(-np.bincount(histories.indices), kind="stable")[:COMMON_ITEMS]
+        users = randomized_svd(histories[:, common], count, n_iter=2, random_state=seed)[0]
+        # Rare items take their places from the users who have them.
+        components = (histories.T @ users).T
+        singular = np.linalg.norm(components, axis=1)
+        components /= singular.clip(1e-12)[:, None]
+    return singular**2 / histories.shape[0], components

@@ -44,18 +44,19 @@ class Ball:
         def gained(shift: float) -> float:
             return float(weight_out @ (outside - shift).clip(0, 1))
 
-        def solve(total: Callable[[float], float], wanted: float) -> float:
+        def solve(total: Callable[[float], float], wanted: float, *sides: Floats) -> float:
             # The margin keeps rounding from turning the bracket's end, where all is kept, negative.
             wanted *= 1 - 1e-12
+            low, high = min(map(np.min, sides)) - 1 - 1e-6, max(map(np.max, sides))
             return float(brentq(lambda shift: total(shift) - wanted, low, high, xtol=1e-9))
 
-        low, high = min(inside.min(), outside.min()) - 2, max(inside.max(), outside.max()) + 1
         allowed = self.rho * mass
-        shift_in, shift_out = high, low
+        shift_in, shift_out = np.inf, -np.inf
         if allowed < min(mass, weight_out.sum()):  # an ascent mostly ends on the ball's edge
-            shift_in, shift_out = solve(kept, mass - allowed), solve(gained, allowed)
+            shift_in = solve(kept, mass - allowed, inside)
+            shift_out = solve(gained, allowed, outside)
         if shift_in > shift_out:
-            shift_in = shift_out = solve(lambda shift: kept(shift) + gained(shift), mass)
+            shift_in = shift_out = solve(lambda s: kept(s) + gained(s), mass, inside, outside)
         point[self.members] = (inside - shift_in).clip(0, 1)
         point[self.others] = (outside - shift_out).clip(0, 1)
 

@@ -3,9 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator, cg
-from sklearn.utils.extmath import randomized_svd
 
-from fairrec.data.components import tf_idf
+from fairrec.data.components import main_components, tf_idf
 from fairrec.data.split import Rows
 from fairrec.groups.membership import Membership, one_hot
 from fairrec.types import Floats
@@ -39,9 +38,9 @@ def read_histories(rows: Rows, membership: Membership, seed: int) -> tuple[Float
     if np.linalg.norm(mean) > ALIKE:
         features = features.astype(np.float64)
         mean = features.mean(axis=0)
-    _, singular, components = randomized_svd(features, COMPONENTS, n_iter=2, random_state=seed)
+    squares, components = main_components(features, COMPONENTS, seed)
     target -= target.mean(axis=0)
-    directions = _ridge(features, mean, singular, components, known, target, fold[known])
+    directions = _ridge(features, mean, squares, components, known, target, fold[known])
     scores = np.zeros((len(fold), membership.n_groups))
     for held_out in range(FOLDS):
         users = np.flatnonzero(fold == held_out)
@@ -54,7 +53,7 @@ def read_histories(rows: Rows, membership: Membership, seed: int) -> tuple[Float
 def _ridge(
     features: csr_array,
     mean: Floats,
-    singular: Floats,
+    squares: Floats,
     components: Floats,
     known: np.ndarray,
     target: Floats,
@@ -62,9 +61,8 @@ def _ridge(
 ) -> Floats:
     """Item weights, items by folds by groups. One dual solve serves every fold and group."""
     # The main components get as much prior variance as all items together, and each user 2.
-    n_users = features.shape[0]
     variance = max(1 - float(mean @ mean), 1e-6)
-    main_variance = max(float(singular @ singular / n_users - mean @ mean), 1e-3 * variance)
+    main_variance = max(float(squares.sum() - mean @ mean), 1e-3 * variance)
     labelled = features[np.flatnonzero(known)]
     # The last group's scores are minus the sum of the others'.
     shape = (len(target), FOLDS, target.shape[1] - 1)

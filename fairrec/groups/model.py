@@ -37,15 +37,11 @@ class GroupModel:
 
     def beliefs(self, statistic: Floats) -> tuple[Belief, Belief]:
         """The belief to act on, and a rival that intervals must hold as well."""
-        return self._fit.pair(statistic)
-
-    def belief(self, statistic: Floats, prior_sd: float) -> Belief:
-        """With one prior for the statistic, and never tilted."""
-        return self._fit.untilted(statistic, [prior_sd])[0]
+        return self.fitter.pair(statistic)
 
     def belief_for(self, statistics: Floats) -> Belief:
         """One belief for many statistics at once: users by columns, NaN where a user has none."""
-        return self._fit.for_all(statistics)
+        return self.fitter.for_all(statistics)
 
     def truth(self, stated: Membership | None) -> Ints | None:
         """Every user's group as numbered here, negative if left out. None unless all are known."""
@@ -54,7 +50,7 @@ class GroupModel:
         return _in_numbering_of(self.membership, stated)
 
     @cached_property
-    def _fit(self) -> BeliefFitter:
+    def fitter(self) -> BeliefFitter:
         positivity = np.zeros(len(self.activity)) if self.positivity is None else self.positivity
         return BeliefFitter(
             self.membership, self.reconstruction, self.activity, positivity, self.tastes

@@ -13,6 +13,8 @@ from fairrec.types import Floats, Ints, Mask
 
 BLOCK_USERS = 4096
 """So that the Hessian's temporaries stay in the processor's cache."""
+CURVATURE_USERS, CURVATURE_USERS_PER_GROUP = 8000, 1000
+"""The Hessian costs most, and a sample of this size gives the sds to within about 2%."""
 
 
 @dataclass(frozen=True)
@@ -79,38 +81,53 @@ def regress(
     """`prior_sd` is that of a difference between two groups' coefficients, for each covariate."""
     n_groups = len(x.own)
     precision = np.tile(2 / np.square(prior_sd), n_groups)
+    sampled, stands_for = _curvature_sample(group, n_groups)
+    stacked = x.of(sampled).stacked() * np.sqrt(stands_for)
 
     def evaluate(theta: Floats) -> tuple[float, Floats, Floats]:
         cost, gradient, hessian = precision @ theta**2 / 2, precision * theta, np.diag(precision)
+        of_sample = []
         for users in blocks(len(group)):
             block, target = x.of(users), group[users] == np.arange(n_groups)[:, None]
             log_odds = block.log_odds(theta.reshape(n_groups, -1))
             p, log_total = normalised(log_odds)
             cost += log_total.sum() - np.vdot(target, log_odds)
             gradient += block.sums(p - target).ravel()
-            hessian += information(block.stacked(), p)
+            of_sample.append(p.compress(sampled[users], axis=1))
+        p = np.hstack(of_sample)
+        for users in blocks(len(stands_for)):
+            hessian += information(stacked[..., users], p[:, users])
         return float(cost), gradient, hessian
 
     theta = np.zeros(len(precision)) if start is None else start.ravel()
-    theta, hessian, cost = minimise(evaluate, theta, tolerance=1e-5)
+    theta, hessian, cost = minimise(evaluate, theta, tolerance=0.01)
     root = np.linalg.cholesky(hessian)
     log_evidence = np.log(np.sqrt(precision) / root.diagonal()).sum() - cost
     return Regression(theta.reshape(n_groups, -1), np.linalg.inv(root).T, float(log_evidence))
 
 
+def _curvature_sample(group: Ints, n_groups: int) -> tuple[Mask, Floats]:
+    """Which users the Hessian is taken from, and for how many each of them stands. A small group
+    is taken whole, since its few users hold all that is known of it."""
+    wanted = max(CURVATURE_USERS / n_groups, CURVATURE_USERS_PER_GROUP)
+    stands_for = (np.bincount(group, minlength=n_groups) / wanted).clip(1)[group]
+    sampled = np.random.default_rng(0).random(len(group)) * stands_for < 1
+    return sampled, stands_for[sampled]
+
+
 def minimise(
     evaluate: Callable[[Floats], tuple[float, Floats, Floats]], point: Floats, tolerance: float
 ) -> tuple[Floats, Floats, float]:
-    """The mode, and the Hessian and the cost there.
+    """The mode, the Hessian near it, and the cost there.
 
     `evaluate` gives the negative log posterior, its gradient and its Hessian. `tolerance` is a
-    squared distance from the mode, in standard deviations.
+    squared distance from the mode, in standard deviations, within which the last step is trusted.
     """
     cost, gradient, hessian = evaluate(point)
     for _ in range(50):
         step = np.linalg.solve(hessian, gradient)
         if gradient @ step < tolerance:
-            break
+            return point - step, hessian, cost - gradient @ step / 2
         while (attempt := evaluate(point - step))[0] > cost:
             step /= 2
         point, (cost, gradient, hessian) = point - step, attempt

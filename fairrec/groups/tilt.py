@@ -39,7 +39,7 @@ COMPONENT_SD, VIEW_SDS, RATE_SD = 0.3, [2.0, 0.3], 3.0
 SLIGHT_SD = 0.03
 """The alternative for a coefficient that may well be nearly zero."""
 COMPONENTS, KNOTS = 4, 5
-CURVATURE_CELLS = 1_000_000
+CURVATURE_CELLS = 400_000
 """The curvature costs most, so it is taken from a sample of at most this many users by groups."""
 
 

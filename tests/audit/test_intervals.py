@@ -61,7 +61,7 @@ def test_the_interval_holds_the_true_gap(kind, width):
 
 def test_the_covariance_equals_a_simulation_of_the_belief():
     _, group_model, statistic, weight = population(0, shares=(0.3, 0.3, 0.4), effect=0.05)
-    belief, random = group_model.belief(statistic, WIDE), np.random.default_rng(0)
+    belief, random = group_model.fitter.untilted(statistic, [WIDE])[0], np.random.default_rng(0)
     posterior = belief.posterior
     group, draws = group_model.membership.group.copy(), []
     for _ in range(3000):
@@ -76,7 +76,7 @@ def test_the_covariance_equals_a_simulation_of_the_belief():
 
 def test_the_quadratic_forms_give_the_expected_squared_gap():
     _, group_model, statistic, weight = population(0)
-    averager = Averager(group_model.belief(statistic, WIDE), weight)
+    averager = Averager(group_model.fitter.untilted(statistic, [WIDE])[0], weight)
     centred = (statistic - np.average(statistic, weights=weight))[:, None]
     (gap,), (sd,) = averager(statistic).differences
     assert averager.gap_form(centred).item() == pytest.approx(gap**2)
@@ -86,7 +86,9 @@ def test_the_quadratic_forms_give_the_expected_squared_gap():
 def test_the_quadratic_forms_count_the_gap_among_those_who_refused():
     _, group_model, statistic, _ = population(0, refusing=1.0, effect=0.1)
     weight = group_model.membership.not_inferred * 1.0
-    averager = Averager(group_model.belief(statistic, WIDE), weight, np.ones(len(weight)))
+    averager = Averager(
+        group_model.fitter.untilted(statistic, [WIDE])[0], weight, np.ones(len(weight))
+    )
     centred = (statistic - np.average(statistic, weights=weight))[:, None]
     (gap,), (sd,) = averager(statistic).differences
     forms = averager.gap_form(centred) + averager.variance_form(centred)

@@ -108,7 +108,9 @@ def test_the_tilt_removes_the_bias_of_self_selection(skew, kind):
         statistic = people.taste if skew == "taste" else people.score
         estimator = people.estimator(statistic)
         assert estimator.disclosure == "self_selected"
-        plain.append(people.error(people.group_model.belief(statistic, WIDE), statistic))
+        plain.append(
+            people.error(people.group_model.fitter.untilted(statistic, [WIDE])[0], statistic)
+        )
         tilted.append(people.error(estimator.beliefs[0], statistic))
         gaps.append(estimator.difference(statistic))
     assert abs(np.mean(plain)) > 0.1
@@ -142,10 +144,10 @@ def test_one_belief_for_many_statistics_is_tilted_by_the_one_that_matters():
     people = population(0, "taste", users=20_000)
     statistics = np.column_stack([people.score, people.taste, people.taste + people.score])
     statistics[:50] = np.nan
-    belief, plain = people.group_model.belief_for(statistics), people.group_model.belief
+    belief, plain = people.group_model.belief_for(statistics), people.group_model.fitter.untilted
     for statistic in (people.taste, people.taste + people.score):
         assert abs(people.error(belief, statistic)) < 0.06
-        assert abs(people.error(plain(statistic, WIDE), statistic)) > 0.2
+        assert abs(people.error(plain(statistic, [WIDE])[0], statistic)) > 0.2
 
 
 def test_population_shares_reveal_and_mend_what_histories_cannot():
@@ -174,7 +176,7 @@ def test_a_statistic_that_hardly_varies_can_be_tilted(statistic):
 
 def test_the_tilts_gradient_is_that_of_its_cost():
     people = population(0, "positivity", users=300, groups=3, shares=True)
-    model = people.group_model._fit._tilt._model(people.score)
+    model = people.group_model.fitter._tilt._model(people.score)
     point = np.random.default_rng(0).normal(0, 0.1, len(model.precision))
     numeric = approx_fprime(point, lambda point: model.evaluate(point)[0], 1e-7)
     np.testing.assert_allclose(model.evaluate(point)[1], numeric, atol=0.01)

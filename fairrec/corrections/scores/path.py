@@ -27,7 +27,9 @@ from fairrec.requirements import Target
 from fairrec.results import MIN_GROUP_USERS, Candidate
 from fairrec.types import Floats, Mask
 
-COMPONENTS = 32
+COMPONENTS, MOST_COMPONENTS, ANSWERS_PER_COMPONENT = 32, 128, 200
+"""A longer summary of a history shows groups more clearly, which makes the correction cheaper in
+accuracy, but it takes more answers to learn from."""
 MIN_STRATUM_USERS = 20
 """A smaller stratum gets no terms of its own: they would fit its users one by one."""
 UNIT = 0.01
@@ -249,7 +251,9 @@ def own_strata(group_models: list[GroupModel], consent: Mask) -> Mask:
 def _uncorrected(evidence: ScoreEvidence, targets: list[Target]) -> ScoreCorrection:
     consent, rows = common_consent(targets), evidence.fitted.rows
     group_models = list({id(t.group_model): t.group_model for t in targets}.values())
-    summaries = summarise(targets, consent, COMPONENTS)
+    answers = max(np.count_nonzero(model.membership.labelled) for model in group_models)
+    components = np.clip(answers // ANSWERS_PER_COMPONENT, COMPONENTS, MOST_COMPONENTS)
+    summaries = summarise(targets, consent, int(components))
     weights = [summaries.group_weights(model.membership, consent) for model in group_models]
 
     totals = np.bincount(rows.user, evidence.row_weight, rows.n_users)
