@@ -20,7 +20,12 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     """On the second stack, leave out the tests for which it makes no difference."""
     if config.getoption("stack") != "embedded":
-        items[:] = [item for item in items if "stack_kind" in item.fixturenames]
+        # The docs' examples only repeat what the API's own tests check there.
+        items[:] = [
+            item
+            for item in items
+            if "stack_kind" in item.fixturenames and item.path.name != "test_docs.py"
+        ]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -43,14 +43,23 @@ class JobFailed(FairrecError):
 
 
 class Client:
-    """`url` and `key` default to `FAIRREC_URL` and `FAIRREC_KEY`."""
+    """A connection to a fairrec service.
+
+    Attributes such as `datasets`, `runs` and `aliases` have the methods of each resource. To close
+    the connection, call `close` or use the client in a `with` block.
+
+    Args:
+        url: The service's address. The default is `FAIRREC_URL`, or else this machine's port 8000.
+        key: The key to send. The default is `FAIRREC_KEY`.
+        timeout: How many seconds to wait for the answer to one request.
+    """
 
     def __init__(
         self, url: str | None = None, key: str | None = None, *, timeout: float = 120
     ) -> None:
         key = (key or os.environ.get("FAIRREC_KEY", "")).strip()
         if not key:
-            raise FairrecError("no_key", "A key is needed: pass one, or set FAIRREC_KEY.")
+            raise FairrecError("no_key", "A key is needed. Pass one, or set FAIRREC_KEY.")
         self.url = (url or os.environ.get("FAIRREC_URL") or DEFAULT_URL).rstrip("/")
         self._connection = connection = Connection(self.url, key, timeout)
         self.datasets = Datasets(connection)
@@ -78,10 +87,16 @@ class Client:
         timeout: float | None = None,
         on_progress: Callable[[AnyJob], object] | None = None,
     ) -> AnyJob:
-        """The job once it has succeeded.
+        """Wait until a job has succeeded, and return its final state.
 
-        Raises `JobFailed` if it ends otherwise, and `TimeoutError` after `timeout` seconds, in
-        which case the job goes on.
+        Args:
+            job: The job, as `create` or `get` returned it.
+            timeout: How many seconds to wait. The default is no limit.
+            on_progress: Called with the job's state a few times a second.
+
+        Raises:
+            JobFailed: The job failed or was cancelled.
+            TimeoutError: The timeout has passed. The job keeps running.
         """
         started = answered = time.monotonic()
         while not job.ended:
@@ -114,7 +129,21 @@ class Client:
         categories: Sequence[str] | None = None,
         history: Mapping[str, Sequence[Id]] | None = None,
     ) -> list[Recommendations]:
-        """The top `k` of each user, from a run or an alias. Any number of users may be given."""
+        """Get each user's best items.
+
+        Args:
+            model: An alias, or a run's id.
+            user_ids: One user or any number of them.
+            k: The length of each list.
+            exclude_seen: Whether to leave out the items that the user already has.
+            candidates: If given, only these items are ranked.
+            exclude: Items that are never listed.
+            categories: If given, only items in one of these categories are listed.
+            history: For each user id, further items that the user liked.
+
+        Returns:
+            One list for each user, in the order of `user_ids`.
+        """
         users, histories = as_ids(user_ids), {as_ids(u)[0]: h for u, h in (history or {}).items()}
         settings = {"k": k, "exclude_seen": exclude_seen}
         settings |= item_filters(candidates, exclude, categories)
@@ -129,7 +158,12 @@ class Client:
         return found
 
     def score(self, model: str, pairs: Iterable[tuple[Id, Id]]) -> list[PairScore]:
-        """The score of each (user id, item id)."""
+        """Get the scores of user-item pairs, in the order given.
+
+        Args:
+            model: An alias, or a run's id.
+            pairs: Any number of (user id, item id).
+        """
         named = [dict(zip(("user_id", "item_id"), as_ids(pair), strict=True)) for pair in pairs]
         found: list[PairScore] = []
         for start in range(0, len(named), PAIRS_PER_REQUEST):
@@ -141,10 +175,16 @@ class Client:
     def rerank(
         self, model: str, lists: Iterable[Mapping[str, Any]], k: int | None = None
     ) -> list[RerankedList]:
-        """Correct any number of lists of your own model, and give each one's `k` best.
+        """Apply a correction to your own model's candidates.
 
-        A list is `{"user_id": "u1", "items": [{"item_id": "a", "score": 1.7}, ...]}`. Without
-        scores, the order given is the ranking. `model` is from `runs.correct_outside`.
+        Args:
+            model: An alias or the id of a run that `runs.correct_outside` made.
+            lists: Any number of lists such as `{"user_id": "u1", "items": [{"item_id": "a",
+                "score": 1.7}, ...]}`. Without scores, the order of the items is the ranking.
+            k: How many items to return from each list. The default is all.
+
+        Returns:
+            The corrected lists, in the order given.
         """
         found: list[RerankedList] = []
         for batch in _in_requests(lists):
@@ -154,7 +194,12 @@ class Client:
         return found
 
     def download_model(self, model: str, to: str | Path) -> Path:
-        """The file that `fairrec.recommender.Recommender.load` reads."""
+        """Save a model's file, which `fairrec.Recommender.load` reads, and return its path.
+
+        Args:
+            model: An alias, or a run's id.
+            to: Where to save the file.
+        """
         return self._connection.download("models", model, "file", to=to)
 
 

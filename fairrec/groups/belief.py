@@ -1,8 +1,12 @@
-"""A belief about who is in which group.
+"""Each user's probability of being in each group, which this package calls a belief.
 
-Filling in guesses hides part of a gap, and the disclosed users alone are too few. So each
-undisclosed user gets probabilities from a small Bayesian softmax regression, and a mean carries
-both uncertainties: each user's group, and the regression's coefficients. It lives in memory only.
+Treating a classifier's guesses as true hides part of a gap, and the disclosed users alone are too
+few. So each undisclosed user gets probabilities from a small Bayesian softmax regression. A group's
+mean is then uncertain for two reasons: the users' groups and the regression's coefficients. A
+belief is never stored. docs/intervals.md explains the method.
+
+The classifier's score for a user is called its `view`, and a belief that allows for self-selected
+disclosure is called `tilted`.
 """
 
 from dataclasses import dataclass, replace
@@ -22,16 +26,17 @@ from fairrec.types import Floats, Ints
 
 Disclosure = Literal["random", "self_selected"]
 
-# Prior sd of the standardised covariates' coefficients, as log odds between two groups.
+# Prior standard deviations of the regression's coefficients. Covariates are standardised, and
+# coefficients are log odds between two groups.
 ACTIVITY_SD = 0.3
 NARROW, WIDE = 0.03, 1.0
-"""The same for the statistic: it says little beyond the classifier, or it may say much."""
+"""Two priors for the audited statistic, which may add little or much to the classifier's score."""
 POSITIVITY_SD = 0.3
-"""At most. Corrections of scores are made from the history, so without its positivity a belief
-would misjudge them, by more than the interval's width where many users disclosed."""
+"""The widest prior for a user's share of liked rows. Corrections of scores depend on that share,
+so a belief that ignored it would misjudge them by more than the interval's width."""
 DECISIVE_EVIDENCE = np.log(3)
 EXTREME = 4.0
-"""In sds. The test and the tilt cut traits off here, so that a few users cannot decide them."""
+"""Traits are clipped at this many standard deviations, so that a few users cannot decide a fit."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,11 @@ class MembershipPosterior:
     """A square root of the coefficients' covariance."""
 
     def root(self, pulls: Floats, groups: Ints) -> Floats:
-        """For each row of pulls on a group's mean, how it moves with the coefficients' doubt."""
+        """A square root of the covariance that the uncertain coefficients add to groups' means.
+
+        Each row of `pulls` says how far each user, if in the group that `groups` names for that
+        row, would move the group's mean.
+        """
         return self.covariates.slopes(self.probability, pulls, groups) @ self.spread
 
 
@@ -54,8 +63,8 @@ class MembershipPosterior:
 class Belief:
     membership: Membership
     probability: Floats
-    """Users by groups: the truth if disclosed, the disclosed shares if inference is refused, and
-    zero if left out."""
+    """Users by groups. A disclosed user has 1 in their own group, and a left-out user has zeros.
+    The row of a user who refused inference holds the groups' shares among disclosed users."""
     posterior: MembershipPosterior | None
     log_evidence: float
     """How well this prior explains the disclosed users' groups."""
@@ -64,14 +73,14 @@ class Belief:
     link: Link | None
     """The disclosed users' gaps in the statistic that was fitted, if some users refused."""
     disclosure: Disclosure | None = None
-    """What the test of disclosure found, if it was made."""
+    """Whether disclosure looks random. None if there were too few users to test it."""
 
 
 class BeliefFitter:
-    """Beliefs for any number of statistics. The first fit, without one, is a head start for all.
+    """Fits a belief for each statistic. A first fit without any is the starting point for all.
 
-    A statistic is the per-user figure under audit (NaN if a user has none), from a model that saw
-    no attribute.
+    A statistic is the per-user figure that is being audited, or NaN if a user has none. It must
+    come from a model that saw no attribute.
     """
 
     def __init__(
@@ -91,11 +100,12 @@ class BeliefFitter:
         self._known = membership.disclosed[consent]
 
     def pair(self, statistic: Floats) -> tuple[Belief, Belief]:
-        """The belief to act on, and a rival that intervals must hold as well.
+        """The belief that gives the estimate, and an alternative that the interval must also cover.
 
-        Where disclosure looks self-selected, the tilted belief leads, and its rival is what holds
-        if the tilt's assumption does not. Elsewhere the narrow prior leads unless the disclosed
-        users speak clearly for the wide one, whose noise would end up in every correction.
+        If disclosure looks self-selected, the first is the tilted belief, and the alternative is
+        the untilted one, in case the tilt's assumption is false. Otherwise the two differ in their
+        prior. The wide prior comes first only if the disclosed users clearly favour it, because its
+        noise would end up in every correction.
         """
         test = self._test
         if test and (test.flags_all or test.surprise(self._trait(statistic)) > 0):
@@ -116,8 +126,8 @@ class BeliefFitter:
         return replace(self.untilted(nothing, [NARROW])[0], disclosure="random" if test else None)
 
     def untilted(self, statistic: Floats, prior_sds: list[float]) -> list[Belief]:
-        """For each prior, the belief that users with like histories and statistics fall into the
-        groups alike, whether or not they disclosed."""
+        """A belief for each prior, assuming that users with similar histories and statistics are
+        equally likely to be in a group whether or not they disclosed."""
         if not self.membership.inferred.any():
             return [self._belief(statistic, None)] * len(prior_sds)
         x = self._covariates(standardised(statistic[self.membership.consent]))

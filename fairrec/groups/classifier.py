@@ -13,17 +13,21 @@ FOLDS = 10
 RIDGE = 4.0
 COMPONENTS, TASTES = 32, 8
 ALIKE = 0.9
-"""Where the mean history is this long, float32 loses what is left of each after centring."""
+"""If the mean of the histories has at least this norm, they are so alike that float32 would lose
+their differences when they are centred."""
 
 
 def read_histories(rows: Rows, membership: Membership, seed: int) -> tuple[Floats, Floats]:
-    """A score for each user and group, zero without consent; and the histories' first components,
-    as tastes by users with consent.
+    """Score each user for each group, and summarise the users' tastes.
 
-    The classifier is a ridge regression on tf-idf histories that leans on their main components.
-    Those are learned from undisclosed users too, which helps most when few disclosed. A disclosed
-    user is scored by the one fold that never saw that user's group. So is everyone else, by a
-    random fold: the folds' mean would vary less, and make random disclosure look self-selected.
+    The scores are zero for users without consent. The tastes are the histories' first principal
+    components, with a column for each user who consented.
+
+    The classifier is a ridge regression on tf-idf histories that gives extra weight to their
+    principal components. Those are learned from undisclosed users too, which helps most when few
+    disclosed. A disclosed user is scored by the one fold's model that never saw that user's group.
+    Everyone else is scored by one random fold's model, because the mean of all folds would vary
+    less, and that difference would make random disclosure look self-selected.
     """
     consent = membership.consent
     features = tf_idf(rows.where(consent[rows.user]))[np.flatnonzero(consent)]

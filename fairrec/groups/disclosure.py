@@ -1,8 +1,8 @@
-"""A test of whether who disclosed looks random, among users who are about equally active.
+"""Test whether the users who disclosed are a random sample of equally active users.
 
-If disclosing depends on the group, or on a trait in a way that differs by group, then it depends
-on the classifier's view of the group, or on that view times the trait. Both can be seen for
-undisclosed users too.
+Disclosing might depend on the group, or on a trait in a way that differs between groups. It then
+also depends on the classifier's score (its `view`), or on that score times the trait. Both are
+known for undisclosed users too, so the dependence can be tested.
 """
 
 from dataclasses import dataclass
@@ -20,15 +20,15 @@ from fairrec.types import Floats, Ints
 
 POSITIVITY_LEVEL = 0.015
 BROAD_LEVEL = TASTE_LEVEL = SHARES_LEVEL = 0.005
-"""How often each test that all statistics share flags random disclosure. Positivity by group
-gets the most, since that is what biases a gap in scores."""
+"""The false alarm rate of each test that all statistics share. The test of positivity by group
+gets the largest, since that kind of self-selection is what biases a gap in scores."""
 STATISTIC_LEVEL = 0.01 / 200
-"""The same for one statistic's own test. An audit makes up to 200 of them."""
+"""The false alarm rate of one statistic's own test. An audit makes up to 200 of them."""
 MIN_USERS = 20
-"""Of each kind, disclosed and inferred. With fewer there is nothing to test."""
+"""The test needs this many disclosed users, and as many inferred ones."""
 BANDS, BAND_USERS = 32, 100
 SHARE_SD = 0.005
-"""The doubt about a stated population share, which is usually rounded."""
+"""The standard deviation of the error in a stated population share, which is usually rounded."""
 REFUSERS_SHARE_SD = 0.1
 """How far a group's share among those who refused may be from its share among the inferred."""
 
@@ -103,8 +103,8 @@ class DisclosureTest:
         return taste
 
     def surprise(self, statistic: Floats) -> float:
-        """Above 0 if disclosing depends on this standardised statistic in any group, and the
-        higher the clearer that is."""
+        """How clearly disclosing depends on this standardised statistic in some group. The
+        result is above 0 if the dependence is significant."""
         return self._surprise([statistic], self._chance, STATISTIC_LEVEL)
 
     def _shares_p_value(self) -> float:
@@ -117,10 +117,10 @@ class DisclosureTest:
         return float(chi2.sf(np.sum((shares - known.value) ** 2 / variance), len(sizes) - 1))
 
     def _surprise(self, traits: list[Floats], views: Floats, level: float) -> float:
-        """The chi-squared less its critical value.
+        """The chi-squared statistic minus its critical value.
 
-        Where few users have a trait, the expected or the observed variance is at times far too
-        small, but never both. So what is significant by one is tried by the other.
+        If few users have a trait, either the expected or the observed variance can be far too
+        small, but never both. So a result that is significant with one is checked with the other.
         """
         excess = np.inf
         for sd in (self._sd, self._residual):

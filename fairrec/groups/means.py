@@ -1,4 +1,4 @@
-"""What a belief implies for the groups' means of a per-user statistic."""
+"""Each group's mean of a per-user statistic, given each user's probability of each group."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -45,8 +45,8 @@ class Averager:
     """Averages per-user statistics over each group, with users weighted as given."""
 
     def __init__(self, belief: Belief, weight: Floats, evidence: Floats | None = None) -> None:
-        """`evidence` weights the disclosed users where they stand in for those who refused, if
-        `weight` leaves them out."""
+        """The gap among users who refused is estimated from the disclosed users. If `weight`
+        leaves those out, `evidence` gives their weights for that estimate."""
         self._belief = belief
         self._evidence = belief.stand_ins * (weight if evidence is None else evidence)
         totals = weight @ belief.probability
@@ -83,7 +83,7 @@ class Averager:
         link = Link.measure(membership, statistic, self._evidence)
         if fitted is None:
             return link
-        # A gap that was closed among the disclosed users may be open still among the others.
+        # A correction that closed the gap among disclosed users may have left the others' open.
         closed = max(0.0, float(np.ptp(fitted.deviation) - np.ptp(link.deviation)))
         return Link(link.deviation, link.variance + closed**2 / 2)
 
@@ -94,7 +94,7 @@ class Averager:
         return _spread_form((self.shares.T @ basis)[:, None])
 
     def variance_form(self, basis: Floats) -> Floats:
-        """The same for the gap's variance. The columns of `basis` must be centred."""
+        """Like `gap_form`, for the gap's variance. The columns of `basis` must be centred."""
         form = np.zeros((basis.shape[1],) * 2)
         n_groups = self.shares.shape[1]
         if posterior := self._belief.posterior:

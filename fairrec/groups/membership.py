@@ -1,4 +1,4 @@
-"""Who disclosed which group, and who permits a guess."""
+"""Who disclosed which group, and who consented to inference."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -97,9 +97,9 @@ class Membership:
         if kept.sum() < 2:
             raise FairrecError(
                 "group_too_small",
-                f"A gap needs two groups that at least {MIN_GROUP_USERS} users disclosed, and "
-                f"there is {'only one' if kept.any() else 'none'}. Join small groups with `merge`, "
-                "move the cut points of `bins`, or ask more users.",
+                f"Comparing groups takes at least two that {MIN_GROUP_USERS} or more users "
+                f"disclosed, and there is {'only one' if kept.any() else 'none'}. Join small "
+                "groups with `merge`, move the cut points of `bins`, or ask more users.",
             )
         group = renumbered(self.group, np.where(kept, kept.cumsum() - 1, UNDISCLOSED))
         rare = self.left_out | (self.disclosed & (group == UNDISCLOSED))

@@ -33,10 +33,11 @@ class GroupModel:
     positivity: Floats | None = None
     """The share of each user's rows that are positive, NaN without a row."""
     tastes: Floats | None = None
-    """The first components of the histories, by users with consent."""
+    """The histories' first principal components, with a column for each user who consented."""
 
     def beliefs(self, statistic: Floats) -> tuple[Belief, Belief]:
-        """The belief to act on, and a rival that intervals must hold as well."""
+        """The belief that gives the estimate, and an alternative that the interval must also
+        cover."""
         return self.fitter.pair(statistic)
 
     def belief_for(self, statistics: Floats) -> Belief:
@@ -65,7 +66,8 @@ class GroupModel:
 
 
 def learn_groups(rows: Rows, stated: Membership, spec: AuditSpec) -> GroupModel:
-    """Hide what `spec.simulate` hides of the `stated` groups, then reconstruct what may be."""
+    """Hide the `stated` groups that `spec.simulate` asks to hide, and then infer the groups of
+    the undisclosed users who consented."""
     simulate = spec.simulate
     membership = stated.simulated(simulate, spec.seed) if simulate else stated
     membership = membership.without_rare_groups()

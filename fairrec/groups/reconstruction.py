@@ -1,4 +1,4 @@
-"""Hard guesses of the groups, as the paper's methods need them, and how often they are wrong."""
+"""One guessed group for each user, as the paper's methods need, and the guesses' error rates."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ THRESHOLD_USERS = 100_000
 
 @dataclass(frozen=True)
 class Reconstruction:
-    """Guesses about single users: they live in memory only."""
+    """Guesses about single users. They are never stored, logged or returned."""
 
     logits: Floats
     """Users by groups; out of fold for disclosed users, zero without consent."""
@@ -34,7 +34,7 @@ class Reconstruction:
 
     @property
     def confidence(self) -> Floats:
-        """The chance of each user's guess."""
+        """The probability that each user's guessed group is right."""
         return self.chance[np.arange(len(self.guess)), self.guess]
 
 

@@ -1,7 +1,8 @@
-"""The users whose group is neither disclosed nor inferred, taken as one body.
+"""The part that users who are neither disclosed nor inferred play in the groups' means.
 
-Nothing is guessed about any of them. Their gap is still not zero: the best estimate is the
-disclosed users' gap, in units of each body's own spread, with a wide allowance for a difference.
+Nothing is guessed about any one of them, but their gap is not assumed to be zero. It is estimated
+as the disclosed users' gap, with each measured in those users' own standard deviations, and with a
+wide allowance for the two to differ.
 """
 
 from dataclasses import dataclass
@@ -12,12 +13,13 @@ from fairrec.groups.membership import Membership
 from fairrec.types import Floats, Ints
 
 ALLOWANCE = 0.25
-"""The sd of how far their gap between two groups may be from the disclosed users', in sds."""
+"""How far their gap may be from the disclosed users' gap: the standard deviation of that
+difference, in standard deviations of the statistic."""
 
 
 @dataclass(frozen=True)
 class Link:
-    """How far each group's mean is from everyone's among the disclosed users, in sds."""
+    """Among disclosed users, each group's mean less the overall mean, in standard deviations."""
 
     deviation: Floats
     variance: Floats
@@ -46,7 +48,7 @@ class Refusers:
         self.users: Ints = np.flatnonzero(membership.not_inferred & (weight > 0))
         self.weight, self.totals, self.shares = weight[self.users], totals, membership.shares
         self.part = self.shares * self.weight.sum() / totals
-        """Their part in each group's mean."""
+        """The share of each group's weight that these users are expected to hold."""
         self._centring = np.eye(len(totals)) - self.shares
         self._share_variance = 1 / membership.sizes(membership.disclosed)
 
@@ -58,7 +60,8 @@ class Refusers:
         return shift
 
     def covariance(self, statistic: Floats, means: Floats, link_variance: Floats) -> Floats:
-        """From each user's unknown group, from the groups' shares, and from the link."""
+        """The uncertainty that these users add to the groups' means. It comes from each user's
+        unknown group, from the groups' shares, and from carrying over the disclosed users' gap."""
         mean, sd = _mean_and_sd(statistic[self.users], self.weight)
         own, offset, squares = statistic[self.users] - mean, mean - means, self.weight**2
         products = (
@@ -96,7 +99,7 @@ class Refusers:
         return draws
 
     def _spread(self, variance: Floats) -> Floats:
-        """The means' covariance from independent doubts by group that leave the total as it is."""
+        """The means' covariance if each group has an independent error, but the total is fixed."""
         effect = self.part[:, None] * self._centring
         covariance: Floats = effect * variance @ effect.T
         return covariance

@@ -135,7 +135,7 @@ def minimise(
 
 
 def information(stacked: Floats, probability: Floats) -> Floats:
-    """What these users' groups would tell of the flattened coefficients (Fisher)."""
+    """Fisher's information about the flattened coefficients, from these users' groups."""
     weighted = probability[:, None] * stacked
     flat = weighted.reshape(-1, probability.shape[1])
     found: Floats = block_diag(*(weighted @ stacked.mT)) - flat @ flat.T

@@ -1,7 +1,7 @@
 """Groups of the undisclosed users where people choose whether to disclose (exponential tilting).
 
 Among the disclosed, a group's log odds are `e = theta . (x, h)`, where `x` are a user's traits and
-`h` is the classifier's view. Among the undisclosed they are `e + delta . x`. Given the group and
+`h` is the classifier's score. Among the undisclosed they are `e + delta . x`. Given the group and
 the traits, disclosing is taken not to depend on `h`. The log odds of not disclosing are then
 
     alpha . z + logsumexp(e + delta . x) - logsumexp(e)
@@ -32,9 +32,9 @@ from fairrec.types import Floats, Ints
 
 # Prior sds of the standardised covariates' coefficients, as log odds between two groups.
 CONSTANT_SD, TRAIT_SD = 10.0, 1.0
-"""For `theta`."""
+"""The priors of `theta`, the groups' log odds among disclosed users."""
 CONSTANT_TILT_SD, TRAIT_TILT_SD = 1.5, 0.5
-"""For `delta`."""
+"""The priors of `delta`, by which those log odds differ among undisclosed users."""
 COMPONENT_SD, VIEW_SDS, RATE_SD = 0.3, [2.0, 0.3], 3.0
 SLIGHT_SD = 0.03
 """The alternative for a coefficient that may well be nearly zero."""
@@ -46,15 +46,15 @@ CURVATURE_CELLS = 400_000
 @dataclass(frozen=True)
 class Tilt:
     regression: Regression
-    """Of the undisclosed users' groups."""
+    """The regression that predicts the undisclosed users' groups."""
     covariates: Covariates
-    """Of the undisclosed users."""
+    """The undisclosed users' covariates."""
     stand_ins: Floats
-    """For how many undisclosed users each disclosed user stands."""
+    """How many undisclosed users each disclosed user represents."""
 
 
 class TiltFitter:
-    """Tilts for any number of statistics. Every array is over the users with consent."""
+    """Fits a tilt for each statistic. Every array covers the users who consented."""
 
     def __init__(self, membership: Membership, view: Floats, traits: list[Floats]) -> None:
         """`view` is the classifier's, groups by users. It and the `traits`, of which activity is
@@ -63,8 +63,9 @@ class TiltFitter:
         self._known = KnownShares.of(membership)
         self._traits = traits
         self._own = np.stack([view, view * traits[0]], axis=1)
-        # Views of like groups, such as age bands, share their signal and not their noise. With
-        # each group's own view alone, that noise would pass for knowledge of `delta`.
+        # The classifier's scores for similar groups, such as age bands, share their signal but not
+        # their noise. If each group had only its own score, that noise would be mistaken for
+        # evidence about `delta`.
         main = np.linalg.eigh(view @ view.T)[1][:, :0:-1][:, :COMPONENTS]
         components = standardised(main.T @ view)
         self._components = components if len(view) > 2 else components[:0]
@@ -100,8 +101,8 @@ class TiltFitter:
         return _Model(self._group, x, len(traits), rate_terms, self._known)
 
     def _curve(self, trait: Floats) -> list[Floats]:
-        """Terms that can follow any way in which disclosing varies with a trait alone, steps
-        included. What they missed would be put down to `delta`."""
+        """Terms for a flexible curve of disclosing against one trait, which can also follow
+        steps. Any such dependence that they missed would be attributed to `delta`."""
         knots = np.quantile(trait, np.linspace(0, 1, KNOTS + 2)[1:-1])
         band, silent = bands_of(trait), self._group < 0
         rate = (np.bincount(band, silent) + 10 * silent.mean()) / (np.bincount(band) + 10)
@@ -184,7 +185,7 @@ class _Model:
 def _information(
     stacked: Floats, traits: Floats, terms: Floats, p: Floats, q: Floats, rate: Floats
 ) -> Floats:
-    """From who disclosed, and from the groups of those who would."""
+    """Fisher's information from who disclosed, and from the disclosed users' groups."""
     by_theta, by_delta = (q - p)[:, None] * stacked, q[:, None] * traits
     slopes = np.concatenate([*by_theta, *by_delta, terms]) * np.sqrt(rate * (1 - rate))
     found: Floats = slopes @ slopes.T

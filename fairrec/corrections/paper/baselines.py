@@ -1,4 +1,7 @@
-"""Oracle, RegK, FLrSA and CGL: equation 2's penalty, on four ideas of who is in which group."""
+"""The paper's baselines: Oracle, RegK, FLrSA and CGL.
+
+All four train with the penalty of equation 2. They differ in which group they give each user.
+"""
 
 from collections.abc import Callable
 

@@ -27,7 +27,8 @@ MAX_FRONTIER = 25
 
 
 class FineTuning:
-    """Within the accuracy budget (the paper's 98% rule), the least `gap^2 + sd^2` is best."""
+    """Keeps the checkpoint with the smallest `gap^2 + sd^2` among those within the accuracy
+    budget, which is the paper's 98% rule."""
 
     def __init__(
         self,
@@ -100,7 +101,7 @@ class FineTuning:
         )
 
     def _frontier(self) -> list[Candidate]:
-        """A sample of the checkpoints that no other beats on both counts."""
+        """A sample of the checkpoints that no other beats in both accuracy and fairness."""
         front, least = [], np.inf
         for candidate in sorted(self.tried, key=lambda candidate: candidate.rmse or 0):
             if _size(candidate) < least:

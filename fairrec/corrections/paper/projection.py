@@ -19,7 +19,8 @@ from fairrec.types import Floats
 def projection(
     base_means: Floats, weight: Floats, group_model: GroupModel
 ) -> Callable[[Floats], Floats]:
-    """From the penalty's gradient in the users' mean scores to the one that is followed."""
+    """The function that turns the penalty's gradient, in the users' mean scores, into the
+    projected gradient that training follows."""
     consent, share = group_model.membership.consent, weight / weight.sum()
     level = np.where(weight > 0, base_means - share @ base_means, 0.0)
     activity = standardised(np.log1p(group_model.activity))

@@ -20,11 +20,12 @@ MAX_SHIFT, MAX_LOG_STRETCH = 6.0, 1.5
 
 
 def history_terms(level: Floats, activity: Floats, chances: list[Floats], consent: Mask) -> Floats:
-    """Users by terms: the few functions of a history that a shift may be made of.
+    """The few functions of a user's history that a shift may be made of, as users by terms.
 
-    A free shift would be one constant for each disclosed group, and would give everyone's answer
-    away. `level` is the centred mean score, and `chances` has for each attribute the groups'
-    probabilities, which never rest on the user's own answer. The first four terms guess nothing.
+    A freely chosen shift would be one constant for each disclosed group, and would reveal every
+    user's answer. `level` is the centred mean score. `chances` has the groups' probabilities for
+    each attribute, which never depend on the user's own answer. The first four terms use no
+    estimate of the group, so they also serve users who refused inference.
     """
     c, size = level[:, None], activity[:, None]
     terms = [np.ones_like(c), c, c * size, c * size**2]

@@ -150,8 +150,8 @@ class _Goal:
 
     @cached_property
     def averagers(self) -> list[Averager]:
-        """Of everyone and, lest the disclosed users bear the whole correction, of them and of the
-        others."""
+        """Averagers over everyone, and separately over the disclosed users and the others.
+        Without the separate ones, the disclosed users would bear the whole correction."""
         belief, weight = self.beliefs[0], self.weight
         disclosed = self.target.group_model.membership.disclosed
         strata = [
@@ -169,8 +169,9 @@ class _Goal:
 
     @cached_property
     def smooth_contrasts(self) -> Floats:
-        """The contrasts as far as a few terms explain them. They give the direction of the fit,
-        in which a user's own answer would otherwise pull hardest on that same user."""
+        """The part of the contrasts that a few history terms explain. It gives the direction of
+        the fit, because with the raw contrasts a user's own answer would move that user the
+        most."""
         shared, disclosed = self.start.terms()[1], self.target.group_model.membership.disclosed
         terms = np.hstack([shared * users[:, None] for users in (disclosed, ~disclosed)])
         share = self.weight / self.weight.sum()
@@ -199,7 +200,7 @@ class _Goal:
         return form
 
     def gaps(self, scores: Scores) -> tuple[Gaps, float]:
-        """On validation rows, and the unit of the first aim's."""
+        """The gaps on validation rows, and the unit in which the first aim's gap is measured."""
         means, averager = self.criterion.user_means(scores.rows), self._validation_averager
         sizes: list[Floats] = [np.zeros(0)]
         sds, units = sizes.copy(), []

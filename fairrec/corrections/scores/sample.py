@@ -12,7 +12,7 @@ from fairrec.types import Floats, Mask
 
 SAMPLED_ROWS = 200_000
 SOFTNESS = 0.12
-"""The width over which a score passes a cut, in sds of the log odds."""
+"""Selection is smoothed over this width around a cut, in standard deviations of the log odds."""
 
 
 @dataclass(frozen=True)
