@@ -30,6 +30,10 @@ class ServiceSettings(BaseSettings):
     """Of each kind, so that a queue full of runs never keeps an erasure out."""
     model_cache_size: ByteSize = ByteSize(2 * 2**30)
     """Memory for loaded models in each API process."""
+    recent_events_size: ByteSize = ByteSize(512 * 2**20)
+    """Memory for the posted events of each model behind an alias, in each API process."""
+    event_id_days: PositiveFloat = 30
+    """How long a posted `event_id` is remembered, so that a retry adds nothing."""
 
     job_time_limit: PositiveFloat = 24 * 3600
     job_memory_limit: ByteSize | None = None

@@ -123,7 +123,7 @@ class Client:
         user_ids: Id | Iterable[Id],
         k: int = 10,
         *,
-        exclude_seen: bool = True,
+        exclude_seen: bool | None = None,
         candidates: Iterable[Id] | None = None,
         exclude: Iterable[Id] | None = None,
         categories: Sequence[str] | None = None,
@@ -145,7 +145,9 @@ class Client:
             One list for each user, in the order of `user_ids`.
         """
         users, histories = as_ids(user_ids), {as_ids(u)[0]: h for u, h in (history or {}).items()}
-        settings = {"k": k, "exclude_seen": exclude_seen}
+        settings: dict[str, Any] = {"k": k}
+        if exclude_seen is not None:
+            settings["exclude_seen"] = exclude_seen
         settings |= item_filters(candidates, exclude, categories)
         found: list[Recommendations] = []
         for start in range(0, len(users), USERS_PER_REQUEST):
