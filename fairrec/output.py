@@ -91,6 +91,18 @@ class ListAccuracy:
 
 
 @dataclass(frozen=True)
+class Traffic:
+    """Marks an output as one period of live requests, which is judged again and again."""
+
+    false_alarm_rate: float
+    """The greatest chance with which one bound may be found broken when it is kept."""
+    share: float = 1.0
+    """The chance that each list or score had of being in the output."""
+    half: "Output | None" = None
+    """If that is below 1: a random half of the output, drawn in the same way."""
+
+
+@dataclass(frozen=True)
 class Output:
     scores: Scores | None = None
     lists: Lists | None = None
@@ -100,3 +112,4 @@ class Output:
     this, the gap among the users who did refuse."""
     left_out: float = 0.0
     """The share of another system's rows whose users are unknown, and so are not in here."""
+    traffic: Traffic | None = None

@@ -15,9 +15,11 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel
 
 from fairrec.criteria.exposure import Exposure
+from fairrec.monitoring.results import CheckSummary
 from fairrec.results import Accuracy, AuditResult, Finding, Gap, Interval, Validation
 from fairrec.spec import AuditSpec
 from fairrec_app.access import Caller
+from fairrec_app.reach import current_caller
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -32,7 +34,7 @@ DROPPED = {"reconstruction", "worst_case", "disclosed_only", "frontier"}
 """Rho and the other figures that one answer moves far, and the many figures of a search."""
 EXACT = {
     "attribute", "assumption", "bins", "column", "criterion", "device", "k",
-    "list_length", "min_ratio", "threshold", "tolerance", "top_share", "versions",
+    "list_length", "min_ratio", "since", "threshold", "tolerance", "top_share", "versions",
 }  # fmt: skip
 """Settings, and text that is not about people."""
 NOT_BY_GROUP = {"by_category", "impact_ratios"}
@@ -54,11 +56,19 @@ def shown_to(caller: Caller, job: Model) -> Model:
     for name, value in job:
         if isinstance(value, AuditResult):
             changes[name] = coarsen(value, tolerance)
+        elif isinstance(value, CheckSummary):
+            changes[name] = _model(value, None)
         elif isinstance(value, Finding):  # the profile of a dataset or a file
             changes[name] = None
         elif name == "error" and value:
             changes[name] = value.model_copy(update={"detail": ERROR_DETAIL})
     return job.model_copy(update=changes)
+
+
+def seen_by_caller(summary: CheckSummary) -> CheckSummary:
+    """A `score` key, which can read the metrics, is shown no more than a `review` key."""
+    caller = current_caller.get()
+    return summary if caller is None or caller.may("train") else _model(summary, None)
 
 
 def coarsen(result: AuditResult, tolerance: float | None) -> AuditResult:

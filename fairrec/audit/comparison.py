@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from fairrec.audit.chance import Chance
 from fairrec.audit.estimates import Estimator, rests_on_few
 from fairrec.criteria.interface import Statistics
 from fairrec.groups.model import GroupModel
@@ -60,15 +61,18 @@ class Comparison:
     def __call__(self, output: Output) -> tuple[Statistics, Iterator[Column]]:
         statistics = self.measure(output, output)
         refusing = output.if_refused and self.measure(output.if_refused, output)
-        columns = (
-            Column(
-                self._fixed[n] if self._fixed else self._estimator(statistics, n),
-                statistics.column(n),
-                refusing.with_nan(n) if refusing else None,
+        traffic = output.traffic
+        half = self.measure(traffic.half, output) if traffic and traffic.half else None
+
+        def column(n: int) -> Column:
+            estimator = self._fixed[n] if self._fixed else self._estimator(statistics, n)
+            if traffic:
+                estimator = estimator.allowing_for(Chance.of(traffic, statistics, half, n))
+            return Column(
+                estimator, statistics.column(n), refusing.with_nan(n) if refusing else None
             )
-            for n in range(statistics.width)
-        )
-        return statistics, columns
+
+        return statistics, map(column, range(statistics.width))
 
     def unseen(self, statistics: Statistics) -> tuple[float, float]:
         """The largest share of any group's lists that could not be measured, and the gap in it."""

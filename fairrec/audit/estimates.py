@@ -1,12 +1,14 @@
 """Group means and gaps of any per-user statistic, with intervals."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.stats import norm
 
+from fairrec.audit.chance import Chance, of_visitors
 from fairrec.groups.ambiguity import AmbiguitySet
 from fairrec.groups.belief import Belief, Disclosure
 from fairrec.groups.means import Averager, Means
@@ -40,11 +42,18 @@ class Estimator:
         self.truth = truth
         self._evidence = weight if evidence is None else evidence
         self.averagers = [Averager(belief, weight, evidence) for belief in beliefs]
+        self._chance: Chance | None = None
 
     def among(self, users: Mask) -> Self:
         return type(self)(
             self.group_model, self.beliefs, self.weight * users, self.truth, self._evidence
-        )
+        ).allowing_for(self._chance)
+
+    def allowing_for(self, chance: Chance | None) -> Self:
+        """The same estimates, with intervals that also cover the chance in live traffic."""
+        widened = copy(self)
+        widened._chance = chance
+        return widened
 
     @property
     def disclosure(self) -> Disclosure | None:
@@ -87,11 +96,12 @@ class Estimator:
         """
         if not self.large_enough.all():
             return None
-        fits = [fit.differences for fit in self._means(statistic, if_refused)]
-        strict = norm.isf(0.025 / (len(fits[0][0]) * among_tests))
+        means = self._means(statistic, if_refused)
+        strict, wary = self._for_failing(means, statistic, among_tests)
+        fits, wary_fits = ([fit.differences for fit in each] for each in (means, wary))
         return Measure(
             estimate=fits[0][0].max(),
-            low=max(0.0, min((gap - strict * sd).max() for gap, sd in fits)),
+            low=max(0.0, min((gap - strict * sd).max() for gap, sd in wary_fits)),
             high=max((gap + Z95 * sd).max() for gap, sd in fits),
             true=_number(np.ptp(self._known_means(statistic, self.truth))),
         )
@@ -122,16 +132,32 @@ class Estimator:
         estimate = _lowest_over_highest(fits[0].value)
         if not fits[0].value.any():
             return Measure(estimate=1, low=1, high=1, true=true)
-        strict = norm.isf(0.025 / (len(fits[0].differences[0]) * among_tests))
+        strict, wary = self._for_failing(fits, statistic, among_tests)
         return Measure(
             estimate=estimate,
             low=min(estimate, *(fit.least_ratios(Z95).min() for fit in fits)),
-            high=max(estimate, *(1 / fit.least_ratios(strict).max() for fit in fits)),
+            high=max(estimate, *(1 / fit.least_ratios(strict).max() for fit in wary)),
             true=true,
         )
 
     def _means(self, statistic: Floats, if_refused: Floats | None) -> list[Means]:
-        return [average(statistic, if_refused=if_refused) for average in self.averagers]
+        fits = [average(statistic, if_refused=if_refused) for average in self.averagers]
+        if self._chance is None:
+            return fits
+        probability = self.beliefs[0].probability
+        variance = self._chance.of_sampling(statistic, self.weight, probability, fits[0].value)
+        return _widened(fits, variance)
+
+    def _for_failing(
+        self, fits: list[Means], statistic: Floats, among_tests: int
+    ) -> tuple[float, list[Means]]:
+        """The number of sds, and the means, for the end of an interval that can show a failure."""
+        tests = len(fits[0].differences[0]) * among_tests
+        if self._chance is None:
+            return norm.isf(0.025 / tests), fits
+        tail = self._chance.false_alarm_rate / 2 / tests
+        variance = of_visitors(statistic, self.weight, self.beliefs[0].probability, tail)
+        return norm.isf(tail), _widened(fits, variance)
 
     def _known_means(self, statistic: Floats, group: Ints | None) -> Floats:
         """Plain means over the users whose group is given; NaN where they are too few."""
@@ -153,6 +179,10 @@ def rests_on_few(statistic: Floats, weight: Floats) -> bool:
         return False
     pull = np.sort(weight[counted] * np.abs(statistic[counted] - np.median(statistic[counted])))
     return bool(pull[1 - MIN_GROUP_USERS :].sum() > 0.9 * pull.sum())
+
+
+def _widened(fits: list[Means], variance: Floats) -> list[Means]:
+    return [Means(fit.value, fit.covariance + np.diag(variance)) for fit in fits]
 
 
 def _lowest_over_highest(means: Floats) -> float:

@@ -1,12 +1,16 @@
 """The table in which served lists and scores are kept, with one row for each list or score."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from heapq import nlargest
+from operator import itemgetter
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairrec.reading.options import MAX_ID_LENGTH, PADDING
+from fairrec.recommender import PairScore, Recommendations
 from fairrec.types import Ints
 
 _IDS, _NUMBERS = pa.list_(pa.string()), pa.list_(pa.float64())
@@ -23,10 +27,54 @@ SCHEMA = pa.schema(
         "candidate_scores": _NUMBERS,  # null if their order was the ranking
     }
 )
+MAX_CANDIDATES = 200
+"""Of one re-ranked list, the best so many are kept."""
+
+Row: TypeAlias = tuple[object, ...]
+"""The values of `SCHEMA`. The garbage collector soon stops looking at tuples of plain values."""
+
+_item_id, _score = itemgetter("item_id"), itemgetter("score")
 
 
-def as_table(rows: Sequence[Sequence[object]]) -> pa.Table:
-    """From rows with the values of `SCHEMA`, whose ids are as a caller sent them."""
+def list_row(answer: Recommendations, time: float, draw: float, k: int) -> Row:
+    """The first `k` places of a list."""
+    items = (*map(_item_id, answer["items"][:k]),)
+    return answer["user_id"], time, draw, k, items, None, None, None
+
+
+def score_row(answer: PairScore, time: float, draw: float) -> Row:
+    return answer["user_id"], time, draw, 1, (answer["item_id"],), (answer["score"],), None, None
+
+
+def reranked_row(
+    answer: Recommendations,
+    time: float,
+    draw: float,
+    k: int,
+    candidates: Sequence[Any],
+    *,
+    with_scores: bool,
+) -> Row:
+    """The first `k` places of a re-ranked list, and the candidates that it was chosen from."""
+    items = answer["items"][:k]
+    scored = bool(candidates) and candidates[0].get("score") is not None
+    if len(candidates) > MAX_CANDIDATES:
+        best = nlargest(MAX_CANDIDATES, candidates, _score) if scored else candidates
+        candidates = best[:MAX_CANDIDATES]
+    return (
+        answer["user_id"],
+        time,
+        draw,
+        min(k, len(candidates)) or k,
+        (*map(_item_id, items),),
+        (*map(_score, items),) if with_scores else None,
+        (*map(_item_id, candidates),),
+        (*map(float, map(_score, candidates)),) if scored else None,
+    )
+
+
+def as_table(rows: Sequence[Row]) -> pa.Table:
+    """From rows whose ids are as a caller sent them."""
     columns = zip(*rows, strict=True) if rows else [()] * len(SCHEMA)
     return pa.table(list(map(_column, columns, SCHEMA.types)), SCHEMA)
 
@@ -44,6 +92,10 @@ def unpack(content: bytes) -> pa.Table:
     """The table that `pack` was given."""
     with pa.CompressedInputStream(pa.BufferReader(content), "zstd") as source:
         return pa.ipc.open_stream(source).read_all()
+
+
+def without_users(table: pa.Table, user_ids: Collection[str]) -> pa.Table:
+    return table.filter(~pc.field("user_id").isin(list(user_ids))) if user_ids else table
 
 
 def lengths_of(column: pa.ChunkedArray) -> Ints:

@@ -23,6 +23,11 @@ class CheckedRequirement(Finding):
     reason: str | None = None
     """Why it is not a pass, where the figures alone do not say so."""
 
+    @property
+    def groups(self) -> str:
+        """The attribute, or those of an intersection, as one name."""
+        return self.attribute if isinstance(self.attribute, str) else " & ".join(self.attribute)
+
 
 class Volume(Finding):
     served: int = 0
@@ -35,7 +40,7 @@ class CheckSummary(Finding):
     """The worst of the requirements' verdicts."""
     reason: str | None = None
     """The reason of the first requirement that has this verdict, if it has one."""
-    requirements: list[CheckedRequirement] = []
+    requirements: list[CheckedRequirement] = []  # noqa: RUF012
     """All of the run's requirements, in order."""
     lists: Volume = Volume()
     scores: Volume = Volume()

@@ -53,10 +53,8 @@ def check_series(checks: Sequence[tuple[datetime, CheckSummary]], *, title: str)
 
 
 def _name(requirement: CheckedRequirement) -> str:
-    groups = requirement.attribute
-    groups = groups if isinstance(groups, str) else " & ".join(groups)
     figure = "gap" if requirement.tolerance else "ratio"
-    return f"{criterion_class(requirement.criterion).title} by {groups}: {figure}"
+    return f"{criterion_class(requirement.criterion).title} by {requirement.groups}: {figure}"
 
 
 def _draw(axes: Axes, name: str, points: Points) -> None:

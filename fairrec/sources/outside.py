@@ -20,9 +20,8 @@ from fairrec.recommender.building import build_reranker
 from fairrec.registry import criterion_class
 from fairrec.results import DataSummary
 from fairrec.sources.interface import Source
-from fairrec.sources.outside_file import fingerprint, number_rows, with_idle_users
+from fairrec.sources.outside_file import fingerprint, histories_of, number_rows, with_idle_users
 from fairrec.sources.outside_settings import dataset_threshold, file_labels, settle, subjects
-from fairrec.sources.study import labelled_rows
 from fairrec.spec import AuditSpec, RunSpec
 from fairrec.types import Floats, Ints, Mask
 
@@ -50,8 +49,8 @@ class OutsideSource(Source):
         self.lengths, self.owner = np.diff(file.starts), file.rows.user[file.starts[:-1]]
         self.spec = spec = self._with_judged_length(spec) if self.has_lists else spec
 
-        histories = labelled_rows(dataset, dataset_threshold(spec, table, profile))
-        self.histories = replace(histories, n_items=self.catalogue.n_items)
+        threshold = dataset_threshold(spec, table, profile)
+        self.histories = histories_of(dataset, threshold, self.catalogue.n_items)
         labels = self._labels(profile)
         self.labelled = labels is not None
         self.rows = file.rows if labels is None else replace(file.rows, positive=labels)

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from fairrec.corrections.interface import rank_scores
 from fairrec.data.dataset import REFUSED, UNSTATED, Dataset, column_bytes
+from fairrec.data.kinds import usual_weight
 from fairrec.data.split import Rows
 from fairrec.errors import FairrecError
 from fairrec.types import Floats, Ints
@@ -34,7 +35,7 @@ class OutsideFile:
 
 def number_rows(dataset: Dataset, table: pa.Table, k: int | None) -> OutsideFile:
     """`k` is the judged length, if lists are judged."""
-    user, notes = _numbers(table["user_id"], dataset.user_ids), []
+    user, notes = numbers_in(table["user_id"], dataset.user_ids), []
     if (user < 0).all():
         cause = "None of the file's users is in the dataset. Check how their ids are spelled."
         raise FairrecError("unknown_users", cause)
@@ -45,8 +46,8 @@ def number_rows(dataset: Dataset, table: pa.Table, k: int | None) -> OutsideFile
             "and were left out."
         )
         table, user = table.filter(user >= 0), user[user >= 0]
-    catalogue, known_items = _with_items_of(table, dataset)
-    item = _numbers(table["item_id"], catalogue.item_ids)
+    catalogue, known_items = with_items_of(table, dataset)
+    item = numbers_in(table["item_id"], catalogue.item_ids)
 
     by_rank = "rank" in table.column_names
     if k is None:
@@ -82,6 +83,25 @@ def with_idle_users(dataset: Dataset, table: pa.Table, assume_consent: bool | No
         silent = (extended.consent == UNSTATED) & (np.arange(extended.n_users) >= dataset.n_users)
         return replace(extended, consent=np.where(silent, REFUSED, extended.consent))
     return extended
+
+
+def histories_of(dataset: Dataset, positive_above: float | None, n_items: int) -> Rows:
+    """The pairs that groups are inferred from, which leaves out those that were only shown.
+
+    Any other kind of event says something about its user, so none needs a stated weight.
+    """
+    positive = np.ones(len(dataset.user), bool)
+    if dataset.rating is not None and positive_above is not None:
+        positive = ~(dataset.rating <= positive_above)  # A pair with no rating is positive.
+    rows = Rows(dataset.user, dataset.item, positive, dataset.n_users, n_items)
+    weights = (
+        {kind: float(usual_weight(kind) != 0) for kind in dataset.log.kinds} if dataset.log else {}
+    )
+    if all(weights.values()):
+        return rows
+    chosen = np.zeros(len(rows), bool)
+    chosen[dataset.event_rows()[dataset.events.weights(weights) > 0]] = True
+    return rows.where(chosen)
 
 
 def fingerprint(table: pa.Table) -> str:
@@ -126,21 +146,23 @@ def _list_keys(table: pa.Table, user: Ints, item: Ints, k: int) -> Ints:
 
 
 def _codes(column: pa.ChunkedArray) -> Ints:
-    return _numbers(column, column.unique())
+    return numbers_in(column, column.unique())
 
 
 def _repeats(key: Ints, values: Ints) -> int:
     return int(np.count_nonzero(np.diff(np.sort(key << 32 | values)) == 0))
 
 
-def _numbers(ids: pa.ChunkedArray, known: pa.Array) -> Ints:
+def numbers_in(ids: pa.ChunkedArray, known: pa.Array) -> Ints:
+    """Each id's place among the known ones, or -1."""
     numbers: Ints = pc.index_in(ids.cast(known.type), known).fill_null(-1).to_numpy()
     return numbers
 
 
-def _with_items_of(table: pa.Table, dataset: Dataset) -> tuple[Dataset, int]:
+def with_items_of(table: pa.Table, dataset: Dataset) -> tuple[Dataset, int]:
+    """The dataset with its idle items and then the table's unknown ones, and how many it knew."""
     items = dataset.item_table()
     known = items["item_id"].combine_chunks()
-    new = table["item_id"].filter(_numbers(table["item_id"], known) < 0).unique().cast(known.type)
+    new = table["item_id"].filter(numbers_in(table["item_id"], known) < 0).unique().cast(known.type)
     items = pa.concat_tables([items, pa.table({"item_id": new})], promote_options="default")
     return replace(dataset, item_ids=items["item_id"]).with_items(items), len(known)

@@ -17,6 +17,7 @@ from fairrec_app.problems import DATABASE_DOWN
 from fairrec_app.settings import settings
 from fairrec_app.store.database import Clock, new_id, transaction
 from fairrec_app.store.files import empty_trash, is_full
+from fairrec_app.store.monitor import expire_served
 from fairrec_app.store.workers import Worker
 from fairrec_worker import upkeep
 from fairrec_worker.devices import share_out
@@ -64,6 +65,7 @@ class Supervisor:
         upkeep.schedule("expire_leases", 2, expire_leases)
         upkeep.schedule("tidy", 2, upkeep.tidy)
         upkeep.schedule("start_due_tasks", 2, start_due_tasks)
+        upkeep.schedule("expire_served", 5, expire_served)
         celery().finalize()
         threads = len(celery().conf.beat_schedule) + 1
         self._start(partial(run_node, f"upkeep.{self.id}", [upkeep.QUEUE], threads))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from sqlalchemy.orm import Session
 
-from fairrec_app import refreshing
+from fairrec_app import checks, refreshing
 from fairrec_app.logs import log
 from fairrec_app.serving.moves import lock_by_id
 from fairrec_app.store.aliases import Alias
@@ -13,6 +13,7 @@ from fairrec_app.store.timetables import Task, due_timetables, take_turn
 
 TASKS: dict[Task, Callable[[Session, Alias], None]] = {
     "refresh": refreshing.start_scheduled,
+    "check": checks.start_scheduled,
 }
 """Each adds its job in the transaction that takes the turn, so a turn gives exactly one job."""
 

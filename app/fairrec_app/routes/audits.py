@@ -2,9 +2,10 @@
 
 from typing import Annotated
 
-from fastapi import Form, UploadFile
+from fastapi import Form, Query, UploadFile
 
 from fairrec.data.profile import FileProfile, Profile
+from fairrec.monitoring.results import CheckSummary
 from fairrec.reading.options import FileOptions
 from fairrec.resolve import resolve_audit
 from fairrec.results import AuditResult, Verdict
@@ -32,6 +33,11 @@ class AuditView(JobView):
     """The settings. What the file decides is filled in once it has been read."""
     file: FileProfile | None
     result: AuditResult | None
+    verdict: Verdict | None
+    run_id: str | None
+    """For a check of an alias, the run whose requirements it applied."""
+    check: CheckSummary | None
+    """For a check of an alias, what was served and the verdict on each requirement."""
 
 
 @router.post("", status_code=202)
@@ -76,9 +82,12 @@ def create_audit(
 
 
 async def audit_filters(
-    dataset_id: IdFilter = None, verdict: Verdict | None = None
+    dataset_id: IdFilter = None,
+    verdict: Verdict | None = None,
+    checks: Annotated[bool | None, Query(description="Only aliases' checks, or none.")] = None,
 ) -> list[Condition]:
-    return matching((AuditJob.dataset_id, dataset_id), (AuditJob.verdict, verdict))
+    kind = [] if checks is None else [AuditJob.alias_id.is_not(None) == checks]
+    return matching((AuditJob.dataset_id, dataset_id), (AuditJob.verdict, verdict)) + kind
 
 
 add_job_routes(router, AuditJob, AuditView, filters=audit_filters, reviewable=True)

@@ -12,14 +12,11 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from heapq import nlargest
-from operator import itemgetter
 from random import random
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from prometheus_client import Counter
 from sqlalchemy import select, update
 
@@ -41,12 +38,8 @@ BATCH_ROWS = 2000
 """Converting so many rows holds the GIL for about a millisecond at a time."""
 MAX_WAITING = 200_000
 """Rows that are kept in memory while the database is down."""
-MAX_CANDIDATES = 200
-"""Of one re-ranked list, the best so many are recorded."""
 
 LOST = Counter("fairrec_monitor_lost", "Recorded lists and scores that could not be written.")
-
-_item_id, _score = itemgetter("item_id"), itemgetter("score")
 
 
 def record(target: Target, lists: Sequence[Recommendations], k: int) -> None:
@@ -55,13 +48,9 @@ def record(target: Target, lists: Sequence[Recommendations], k: int) -> None:
     `k` is how many items each could have had: the request's `k`, or its candidates if fewer.
     """
     if target.monitor:
-        k = min(k, target.k)
         share, drawn = recorder.draw(target.monitor, "lists", lists)
-        at = time.time()
-        rows = [
-            (each["user_id"], at, draw, k, (*map(_item_id, each["items"][:k]),), None, None, None)
-            for each, draw in drawn
-        ]
+        at, k = time.time(), min(k, target.k)
+        rows = [records.list_row(each, at, draw, k) for each, draw in drawn]
         recorder.add(target, "lists", len(lists), share, rows)
 
 
@@ -70,10 +59,7 @@ def record_scores(target: Target, scores: Sequence[PairScore]) -> None:
     if target.monitor:
         share, drawn = recorder.draw(target.monitor, "scores", scores)
         at = time.time()
-        rows = [
-            (each["user_id"], at, draw, 1, (each["item_id"],), (each["score"],), None, None)
-            for each, draw in drawn
-        ]
+        rows = [records.score_row(each, at, draw) for each, draw in drawn]
         recorder.add(target, "scores", len(scores), share, rows)
 
 
@@ -81,33 +67,16 @@ def record_reranked(
     target: Target, result: Recommendations, candidates: Sequence[Any], k: int | None
 ) -> None:
     """As `record`, for one re-ranked list with the candidates that it was chosen from."""
-    if not (target.monitor and target.reranks):
-        return
-    share, drawn = recorder.draw(target.monitor, target.reranks, [result])
-    rows = [
-        (result["user_id"], time.time(), draw, *_reranked(target, result, candidates, k))
-        for _, draw in drawn
-    ]
-    recorder.add(target, target.reranks, 1, share, rows)
-
-
-def _reranked(
-    target: Target, result: Recommendations, candidates: Sequence[Any], k: int | None
-) -> tuple[object, ...]:
-    of_scores = target.reranks == "scores"
-    places = min(k or MAX_CANDIDATES, MAX_CANDIDATES if of_scores else target.k)
-    items = result["items"][:places]
-    scored = bool(candidates) and candidates[0].get("score") is not None
-    if len(candidates) > MAX_CANDIDATES:
-        best = nlargest(MAX_CANDIDATES, candidates, _score) if scored else candidates
-        candidates = best[:MAX_CANDIDATES]
-    return (
-        min(places, len(candidates)) or places,
-        (*map(_item_id, items),),
-        (*map(_score, items),) if of_scores else None,
-        (*map(_item_id, candidates),),
-        (*map(float, map(_score, candidates)),) if scored else None,
-    )
+    if target.monitor and (about := target.reranks):
+        share, drawn = recorder.draw(target.monitor, about, [result])
+        of_scores = about == "scores"
+        most = records.MAX_CANDIDATES if of_scores else target.k
+        at, k = time.time(), min(k or most, most)
+        rows = [
+            records.reranked_row(result, at, draw, k, candidates, with_scores=of_scores)
+            for _, draw in drawn
+        ]
+        recorder.add(target, about, 1, share, rows)
 
 
 @dataclass
@@ -119,7 +88,7 @@ class _Batch:
     first_at: float = field(default_factory=time.time)
     served: int = 0
     share: float = 1.0
-    rows: list[tuple[object, ...]] = field(default_factory=list)
+    rows: list[records.Row] = field(default_factory=list)
 
 
 @dataclass
@@ -172,7 +141,7 @@ class Recorder:
         return share, [pair for pair in zip(answers, draws, strict=True) if pair[1] < share]
 
     def add(
-        self, target: Target, about: Use, served: int, share: float, rows: Sequence[Any]
+        self, target: Target, about: Use, served: int, share: float, rows: Sequence[records.Row]
     ) -> None:
         assert target.monitor
         key = target.monitor.alias_id, target.run_id, about
@@ -275,7 +244,7 @@ def _draw_of(watch: Watch, user_id: str) -> float:
 def _without(tombstones: Tombstones, table: pa.Table) -> pa.Table:
     demands = tombstones.demands(table["user_id"].unique().to_pylist())
     erased = [user for (what, _), users in demands.items() if what == "user" for user in users]
-    return table.filter(~pc.field("user_id").isin(erased)) if erased else table
+    return records.without_users(table, erased)
 
 
 recorder = Recorder()

@@ -1,6 +1,5 @@
 """Judge an uploaded file of scores or lists."""
 
-from fairrec.data.storage import load_dataset
 from fairrec.pipeline import settle_and_audit
 from fairrec.progress import Progress
 from fairrec.reading.options import FileOptions
@@ -10,12 +9,16 @@ from fairrec_app import jobs
 from fairrec_app.store.audits import AuditJob
 from fairrec_app.store.datasets import DatasetJob
 from fairrec_worker.attempt import Attempt
+from fairrec_worker.handlers import checks
 from fairrec_worker.handlers.datasets import erased_users_unnamed, limits
 
 
 def handle(job: AuditJob, attempt: Attempt) -> None:
+    if job.alias_id:
+        checks.handle(job, attempt)
+        return
     source = jobs.succeeded(DatasetJob, job.dataset_id)
-    dataset = load_dataset(source.folder)
+    dataset = source.load()
     attempt.report(Progress(fraction=0, stage="reading"))
     with erased_users_unnamed(source.first_id):
         options = FileOptions.model_validate(job.options)
