@@ -132,6 +132,7 @@ def largest_gap(
 
 
 def _at_worst(total: float, column: Column) -> float:
-    """The gap if all of it fell on the smallest group, whose size is blurred to show nobody's."""
+    """The gap that would result if the whole total were in the smallest group. That group's size
+    is blurred, so that the figure does not reveal it."""
     smallest = (column.estimator.weight @ column.estimator.beliefs[0].probability).min()
     return min(float(total / 2 ** np.floor(np.log2(max(smallest, 1)))), 1.0)

@@ -109,7 +109,7 @@ class Estimator:
     def gap(
         self, statistic: Floats, *, among_tests: int = 1, if_refused: Floats | None = None
     ) -> Gap | None:
-        """`difference`, with the two figures that do not rest on a belief."""
+        """`difference`, together with the gap among disclosed users and, if known, the true gap."""
         difference = self.difference(statistic, among_tests=among_tests, if_refused=if_refused)
         if difference is None:
             return None
@@ -172,8 +172,8 @@ class Estimator:
 
 
 def rests_on_few(statistic: Floats, weight: Floats) -> bool:
-    """Whether a few users make nearly all of the variation. The groups' means would then show
-    which groups those users are in, or are believed to be in."""
+    """Whether a few users account for nearly all of the variation. The groups' means would then
+    reveal which groups those users are in, or are inferred to be in."""
     counted = weight > 0
     if not counted.any():
         return False

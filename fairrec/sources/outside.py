@@ -182,7 +182,9 @@ class OutsideSource(Source):
             self.notes.append(f"{short:,} of {len(self.owner):,} lists have fewer than {k} items.")
         if longest > k and not isinstance(spec, RunSpec):
             beyond = (self.lengths - k).clip(0).sum()
-            self.notes.append(f"{beyond:,} rows lie beyond the top {k}, which is what was judged.")
+            self.notes.append(
+                f"{beyond:,} rows were not judged, because they lie beyond the top {k}."
+            )
         return spec.model_copy(update={"k": k})
 
     def _labels(self, profile: Profile) -> Mask | None:
@@ -231,8 +233,8 @@ class OutsideSource(Source):
             unit = "list" if self.has_lists else "row"
             self.notes.append(
                 f"{alone.sum():,} users have a single {unit}, which the correction was both fitted "
-                "to and judged on. Only its labels were held out. Send several for each user to "
-                "have the gap judged on later ones."
+                "to and judged on. Only its labels were held out. If you send several for each "
+                "user, the gap is judged on ones that the correction has not seen."
             )
         if self.labelled:  # The dataset may hold the very rows that the test labels came from.
             test = self.rows.where(self.tested.repeat(self.lengths))
