@@ -12,7 +12,7 @@ from fairrec.results import AuditResult, RunResult, Verdict
 from fairrec.spec import AuditSpec, RunSpec
 
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
-Scope = Literal["score", "review", "train", "admin"]
+Scope = Literal["events", "score", "review", "train", "admin"]
 Use = Literal["lists", "scores"]
 
 
