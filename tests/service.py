@@ -74,7 +74,8 @@ class Api(httpx.Client):
 
 
 def path_of(job):
-    return f"/v1/{job['id'].split('_')[0]}s/{job['id']}"
+    kind = job["id"].split("_")[0]
+    return f"/v1/{kind}{'es' if kind.endswith('sh') else 's'}/{job['id']}"
 
 
 def trainer_of(worker_pid, handler="runs"):

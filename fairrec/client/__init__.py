@@ -16,6 +16,7 @@ from fairrec.client.connection import ApiError, Connection, Unreachable
 from fairrec.client.inputs import Id, as_ids, item_filters
 from fairrec.client.jobs import Audits, Datasets, Erasures, Experiments, Exports, Runs
 from fairrec.client.models import Job, PairScore, Recommendations, RerankedList
+from fairrec.client.monitor import Monitors
 from fairrec.client.records import Aliases, Keys
 from fairrec.errors import FairrecError
 
@@ -69,6 +70,7 @@ class Client:
         self.exports = Exports(connection)
         self.erasures = Erasures(connection)
         self.aliases = Aliases(connection)
+        self.monitors = Monitors(connection)
         self.keys = Keys(connection)
 
     def __enter__(self) -> Self:
@@ -135,7 +137,8 @@ class Client:
             model: An alias, or a run's id.
             user_ids: One user or any number of them.
             k: The length of each list.
-            exclude_seen: Whether to leave out the items that the user already has.
+            exclude_seen: Whether to leave out the items that the user already has. By default
+                they are left out, unless the run was trained for repeats.
             candidates: If given, only these items are ranked.
             exclude: Items that are never listed.
             categories: If given, only items in one of these categories are listed.

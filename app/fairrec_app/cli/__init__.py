@@ -15,6 +15,7 @@ from fairrec_app.cli import (
     experiments,
     exports,
     keys,
+    monitor,
     outside,
     reproduce,
     runs,
@@ -35,6 +36,7 @@ cli = typer.Typer(
 PANELS: dict[str, list[Callable[..., None]]] = {
     "Start here": [demo.demo, train.train, datasets.sample, reproduce.reproduce],
     "Serving": [scoring.recommend, scoring.score, aliases.aliases, exports.exports],
+    "Day to day": [monitor.monitor],
     "Your own model": [outside.correct, outside.rerank],
     "The service": [
         service.serve,

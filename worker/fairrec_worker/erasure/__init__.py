@@ -6,7 +6,7 @@ A new place needs an entry in `STORES`, and a line in the test that plants an id
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from fairrec_worker.erasure import datasets, errors, exports, runs, uploads
+from fairrec_worker.erasure import datasets, errors, exports, runs, served_lists, uploads
 from fairrec_worker.erasure.state import Erasure
 
 __all__ = ["STORES", "Erasure", "Store"]
@@ -25,6 +25,7 @@ STORES = (
     Store("uploads", uploads.erase),
     Store("datasets", datasets.erase),
     Store("runs", runs.erase),
+    Store("served lists", served_lists.erase),
     Store("exports", exports.erase),
     Store("errors", errors.erase),
 )
