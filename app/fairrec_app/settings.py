@@ -34,6 +34,8 @@ class ServiceSettings(BaseSettings):
     """Memory for the posted events of each model behind an alias, in each API process."""
     event_id_days: PositiveFloat = 30
     """How long a posted `event_id` is remembered, so that a retry adds nothing."""
+    max_event_ids: PositiveInt = 25_000_000
+    """The most ids that one dataset remembers. Each takes 8 bytes in every API process."""
 
     job_time_limit: PositiveFloat = 24 * 3600
     job_memory_limit: ByteSize | None = None
