@@ -235,10 +235,8 @@ class Dataset:
     def with_unused_idle(self) -> Self:
         """With the users and items that have no rows among the idle ones, and so unnumbered."""
         used = self._without_unused()
-        users = _in_order(self.user_table(), "user_id", used.user_ids)
-        return used.with_users(users).with_items(
-            _in_order(self.item_table(), "item_id", used.item_ids)
-        )
+        used = used.with_users(active_first(self.user_table(), used.user_ids))
+        return used.with_items(active_first(self.item_table(), used.item_ids))
 
     def _without_unused(self) -> Self:
         user, users = renumber(self.user, self.n_users)
@@ -272,6 +270,14 @@ class Dataset:
         return digest.hexdigest()[:32]
 
 
+def active_first(table: pa.Table, active: pa.Array) -> pa.Table:
+    """The rows of these ids in their order, and then the others, sorted by id."""
+    ids = table.column(0).combine_chunks()
+    place = pc.index_in(ids, active)
+    keys = pa.table({"place": place, "id": pc.if_else(place.is_null(), ids, "")})
+    return table.take(pc.sort_indices(keys, [("place", "ascending"), ("id", "ascending")]))
+
+
 def column_bytes(column: pa.Array) -> Iterator[bytes]:
     """A column's values, however Arrow happens to lay them out."""
     if pa.types.is_floating(column.type):
@@ -294,16 +300,6 @@ def _rows_of(events: Events, conventions: Conventions) -> dict[str, Any]:
     rows = events.pairs(highest="outcome" in (conventions.interactions.columns or []))
     log = None if len(rows) == len(events) and events.kind is None else events
     return {"rating": None, "timestamp": None, **rows.columns(), "log": log}
-
-
-def _in_order(table: pa.Table, name: str, active: pa.Array) -> pa.Table:
-    idle = pc.invert(pc.is_in(table[name], active))
-    return table.take(
-        pc.sort_indices(
-            pa.table({"idle": idle, "id": table[name]}),
-            [("idle", "ascending"), ("id", "ascending")],
-        )
-    )
 
 
 def _filtered(table: pa.Table, keep: Mask) -> pa.Table:

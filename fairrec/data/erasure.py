@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairrec.data.dataset import Dataset
-from fairrec.reading.catalogue import item_table
-from fairrec.reading.cells.text import as_mask
+from fairrec.data.overview import among
+from fairrec.data.parts import Part
 from fairrec.reading.options import Target
 
 QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
@@ -25,27 +25,36 @@ def erase(
 ) -> Dataset:
     """The dataset without what these users took back; the same object if it had none of it.
 
-    Withdrawing `attributes` (default: all) also refuses inference, or they would be guessed back.
+    Args:
+        dataset: It is not changed.
+        user_ids: Those whom the dataset does not know are passed over.
+        what: The whole `user`, an `attribute`, or only the `consent` to inference.
+        attributes: Which to withdraw (default: all). That also refuses inference, or they
+            would be guessed back.
     """
-    before = users = dataset.user_table()
-    named = pc.is_in(users["user_id"], pa.array(list(user_ids), pa.string()))
-    if not pc.any(named).as_py():
-        return dataset
+    before = Part.of(dataset)
+    after = erase_from_part(before, user_ids, what, attributes)
+    return dataset if after is before else after.to_dataset()
+
+
+def erase_from_part(
+    part: Part, user_ids: Collection[str], what: Target, attributes: Collection[str] | None
+) -> Part:
+    """As `erase`. Each part has whole rows for its users, so each is erased from by itself."""
+    users = part.overview.users
+    named = among(users, pa.array(list(user_ids), pa.string()))
+    if not named.any():
+        return part
     if what == "user":
-        kept = dataset.keep_rows(~as_mask(named)[dataset.user])
-        items = dataset.item_table()
-        if items.num_columns > 1:  # Items that lose their last row keep their description.
-            kept = kept.with_items(item_table(kept.item_ids, earlier=items))
-        return kept.with_users(users.filter(pc.invert(named)))
+        return part.without_users(named)
     changes: dict[str, bool | None] = {"allow_inference": False}
     if what == "attribute":
-        changes |= dict.fromkeys(
-            set(dataset.attributes).intersection(attributes or dataset.attributes)
-        )
+        held = set(users.column_names) - {"user_id", "allow_inference"}
+        changes |= dict.fromkeys(held.intersection(attributes or held))
     for name, value in changes.items():
         column = pc.if_else(named, value, users[name])
         users = users.set_column(users.column_names.index(name), name, column)
-    return dataset if users.equals(before) else dataset.with_users(users)
+    return part if users.equals(part.overview.users) else part.with_users(users)
 
 
 def redact(message: str, is_erased: Callable[[str], bool]) -> str:

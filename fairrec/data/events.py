@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fairrec.data.ordering import stable_order, user_blocks
+from fairrec.data.ordering import renumber, stable_order, user_blocks
 from fairrec.types import Floats, Ints, Mask
 
 Columns: TypeAlias = dict[str, NDArray[Any]]
-DTYPES = {"user": "<i4", "item": "<i4", "rating": "<f4", "timestamp": "<i8", "kind": "i1"}
+DTYPES = {"user": "<i4", "item": "<i4", "rating": "<f4", "timestamp": "<i8", "kind": "<i2"}
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,17 @@ class Events:
         """Only the marked events. Users, items and kinds keep their numbers."""
         columns: dict[str, Any] = {name: values[keep] for name, values in self.columns().items()}
         return replace(self, **columns)
+
+    def without_unused_values(self) -> Self:
+        """Without the kinds that no event has, and without ratings if none has one."""
+        events = self
+        if self.rating is not None and np.isnan(self.rating).all():
+            events = replace(events, rating=None)
+        if self.kind is None:
+            return events
+        kind, used = renumber(self.kind, len(self.kinds), DTYPES["kind"])
+        kinds = list(compress(self.kinds, used))
+        return replace(events, kind=kind if kinds else None, kinds=kinds)
 
     def weights(self, by_kind: Mapping[str, float], positive_above: float | None = None) -> Floats:
         """What each event counts, which is 0 if it is not positive.

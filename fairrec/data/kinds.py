@@ -11,15 +11,20 @@ PLAIN = "interaction"
 MAX_KINDS = 100
 MAX_KIND_LENGTH = 100
 
-# The first pattern that fits decides, so that `not_interested` and `unlike` are no likes.
+_PASSED_OVER = (
+    r"impression|impress|shown?|served?|display|exposed?|exposure|skip|ignore"
+    r"|(no|not|non|un)(click|appl|view)[a-z]*"
+)
+_DISLIKED = (
+    r"dismiss|hide|hidden|reject|dislike|negative|thumbs?down|downvote|block|cancel|refund|remove"
+    r"|removed?fromcart|cartremove|un(like|save|follow|subscribe|favou?rite|bookmark)"
+    r"|(no|not|non|un)(lik|interest|relevant)[a-z]*"
+)
 _USUAL = {
-    0.0: r"impression|impress|shown?|served?|display|exposed?|exposure|skip|ignore|dismiss|hide"
-    r"|hidden|reject|dislike|negative|thumbs?down|downvote|block|cancel|refund|removefromcart"
-    r"|removedfromcart|cartremove|remove|un(like|save|follow|subscribe|favou?rite|bookmark)"
-    r"|(no|not|non|un)(click|appl|lik|interest|relevant|view)[a-z]*",
+    0.0: f"{_PASSED_OVER}|{_DISLIKED}",
     1.0: rf"{PLAIN}|view|pageview|detailview|detailpageview|viewdetail|click|tap|open|visit|read"
-    r"|play|watch|listen|stream|select|rate|rating|review|checkin",
-    3.0: r"save|bookmark|favou?rite|like|love|thumbs?up|upvote|share|follow|comment|download"
+    r"|play|watch|listen|stream|select|rate|rating|review|checkin|pv",
+    3.0: r"save|bookmark|fav|favou?rite|like|love|thumbs?up|upvote|share|follow|comment|download"
     r"|complete|finish|cart|(add|added)to(cart|basket|bag|wishlist|watchlist|list|playlist)"
     r"|addcart|cartadd|wishlist|watchlist|shortlist|(start|begin)checkout|checkoutstart",
     8.0: r"apply|applied|application|purchase|buy|bought|order|transaction|checkout|ordercomplete"
@@ -41,11 +46,18 @@ def usual_weight(kind: str) -> float | None:
     A view counts 1, a save or a like 3, and an application or a purchase 8. An impression or a
     dislike counts 0, which means that it is not a positive event.
     """
+    return next((weight for weight, pattern in _USUAL.items() if _is(kind, pattern)), None)
+
+
+def is_dislike(kind: str) -> bool:
+    """Whether the user turned the item down. An impression counts 0 too, but says nothing."""
+    return _is(kind, _DISLIKED)
+
+
+def _is(kind: str, pattern: str) -> bool:
+    """In any usual form, such as `view`, `viewed` or `product_views`."""
     word = kind_name(kind).replace("_", "")
-    for weight, pattern in _USUAL.items():
-        if re.fullmatch(f"{_THING}(?:{pattern}){_ENDING}{_THING}", word):
-            return weight
-    return None
+    return bool(re.fullmatch(f"{_THING}(?:{pattern}){_ENDING}{_THING}", word))
 
 
 def event_weights(

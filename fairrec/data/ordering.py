@@ -25,11 +25,11 @@ def user_blocks(user: Ints) -> Iterator[slice]:
     return (slice(start, stop) for start, stop in pairwise([*starts, len(user)]))
 
 
-def renumber(numbers: Ints, count: int) -> tuple[Ints, Mask]:
+def renumber(numbers: Ints, count: int, dtype: str = "i4") -> tuple[Ints, Mask]:
     """Close the gaps that absent numbers leave, and mark those that are present."""
     present = np.zeros(count, bool)
     present[numbers] = True
-    return (np.cumsum(present, dtype=np.int32) - 1)[numbers], present
+    return (np.cumsum(present, dtype=dtype) - 1)[numbers], present
 
 
 def _order_by(key: Ints) -> Ints:

@@ -2,9 +2,19 @@
 
 from typing import Literal
 
-from fairrec.data.profile import RatingScale
+from fairrec.data.counts import RatingScale
+from fairrec.data.profile import Profile
 from fairrec.errors import FairrecError
 from fairrec.spec import AuditSpec, Objective
+
+
+def objective_for(profile: Profile) -> Objective:
+    """`rating` only for a dataset that is mainly ratings on a usual scale."""
+    # Beside a kind of event, a number off the usual scales is an amount, such as a price.
+    amounts = profile.events and profile.ratings and _kind(profile.ratings) != "scale"
+    if amounts or 2 * profile.unrated > profile.interactions:
+        return "ranking"
+    return default_objective(profile.ratings)
 
 
 def default_objective(ratings: RatingScale | None) -> Objective:

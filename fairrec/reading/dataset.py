@@ -2,26 +2,27 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
-import numpy as np
 import pyarrow as pa
 
 from fairrec.data.dataset import Dataset
-from fairrec.data.profile import Profile, describe
+from fairrec.data.overview import NOTHING, Overview
+from fairrec.data.parts import Part
+from fairrec.data.profile import FileProfile, Profile, describe, growth
 from fairrec.errors import FairrecError
 from fairrec.progress import OnProgress, Progress, silent
-from fairrec.reading.catalogue import NOTHING, item_table, read_items
+from fairrec.reading.catalogue import changed_items, read_items
 from fairrec.reading.cells.ids import with_ids
+from fairrec.reading.cells.kinds import check_kind_count
 from fairrec.reading.cells.text import as_text, matches
 from fairrec.reading.conventions import after_reading, id_names, with_options
 from fairrec.reading.files.layout import id_columns, plain_name
 from fairrec.reading.files.source import Source, open_source
 from fairrec.reading.files.upload import LINE, Upload, quote
 from fairrec.reading.matching import check_ids, count_idle
-from fairrec.reading.options import Conventions, DatasetOptions, Limits
-from fairrec.reading.pairs import VALUES, Pairs, read_pairs, sort_pairs
-from fairrec.reading.people import NOBODY, Statements, user_table
+from fairrec.reading.options import DatasetOptions, Limits
+from fairrec.reading.pairs import Pairs, as_events, read_pairs
+from fairrec.reading.people import Statements, changed_users
 
 TOTAL = "(grand )?totals?:?|sum|summe|gesamt"
 
@@ -36,19 +37,60 @@ def read_dataset(
     limits: Limits | None = None,
     on_progress: OnProgress = silent,
 ) -> tuple[Dataset, Profile]:
-    """Read paths or DataFrames. With `earlier`, the result is that dataset with them added.
+    """Read and check a dataset, as an upload to the service does.
 
-    Such an append follows that dataset's `conventions` wherever `options` leave a matter open.
+    Args:
+        interactions: A path or a DataFrame with one row for each event or rating.
+        users: The users' attributes, and their consent in `allow_inference`.
+        items: The items' titles, categories and other columns.
+        options: How to read the files, where they do not show it themselves.
+        earlier: A dataset to append to. The files are read as its own were, unless `options`
+            say otherwise.
+        limits: The largest files and numbers of rows to accept.
+        on_progress: Called as the work advances.
+
+    Returns:
+        The dataset, and a profile that says what it holds and how each file was read.
+
+    Raises:
+        FairrecError: A file is faulty or ambiguous. The message names the line and the remedy.
     """
-    given = DatasetOptions.model_validate(options or {})
-    conventions = with_options(earlier.conventions if earlier else Conventions(), given)
+    first = earlier and Part.of(earlier)
+    before = first and first.overview
+    part, files = read_part(
+        interactions, users, items, options, earlier=before, limits=limits, on_progress=on_progress
+    )
+    whole = Part.joined([first, part]) if first else part
+    added = growth(before or Overview(), whole.overview)
+    return whole.to_dataset(), describe(whole.overview, files, added)
+
+
+def read_part(
+    interactions: Source | None,
+    users: Source | None = None,
+    items: Source | None = None,
+    options: DatasetOptions | None = None,
+    *,
+    earlier: Overview | None = None,
+    limits: Limits | None = None,
+    on_progress: OnProgress = silent,
+) -> tuple[Part, dict[str, FileProfile]]:
+    """Only what these files add to `earlier`, and how each was read. See `read_dataset`."""
+    if interactions is None and earlier is None:
+        raise FairrecError("missing_file", "A new dataset needs `interactions`.")
+    given, before = DatasetOptions.model_validate(options or {}), earlier or Overview()
+    conventions = with_options(before.conventions, given)
     sources = {"interactions": interactions, "users": users, "items": items}
     uploads = {
         part: Upload(part, getattr(given, part), limits or Limits(), getattr(conventions, part))
         for part, source in sources.items()
         if source is not None
     }
-    people = {part: Statements(uploads[part], conventions) for part in uploads if part != "items"}
+    people = {
+        part: Statements(uploads[part], conventions, before.users.column_names)
+        for part in uploads
+        if part != "items"
+    }
     pairs, listed = Pairs(), NOTHING
     errors: list[FairrecError] = []
 
@@ -58,9 +100,9 @@ def read_dataset(
     if interactions is not None:
         with _collected(errors):
             part = "interactions"
-            if earlier and earlier.timestamp is not None and len(earlier.timestamp):
-                uploads[part].latest = int(earlier.timestamp.max())
+            uploads[part].latest = before.counts.period[1] if before.counts.period else None
             pairs = read_pairs(uploads[part], interactions, on_read, people[part])
+            _check_fit(before, uploads[part], len(pairs))
     for upload in uploads.values():
         upload.related = id_names(uploads.get("interactions"), conventions)
     if users is not None:
@@ -69,24 +111,33 @@ def read_dataset(
     if items is not None:
         with _collected(errors):
             rows = _read_listing(uploads["items"], items)
-            listed = read_items(uploads["items"], rows, earlier.item_values if earlier else ())
+            listed = read_items(uploads["items"], rows, before.items.column_names)
     if errors:
         raise FairrecError(errors[0].code, "\n".join(error.detail for error in errors))
-    _check_attributes(given, list(people.values()), earlier)
+    _check_attributes(given, list(people.values()), before)
 
     on_progress(Progress(fraction=0.8, stage="sorting"))
-    dataset = _with_pairs(earlier, pairs, uploads.get("interactions"))
-    before = (earlier.user_table(), earlier.item_table()) if earlier else (NOBODY, NOTHING)
-    dataset = dataset.with_users(user_table(dataset.user_ids, list(people.values()), before[0]))
-    dataset = dataset.with_items(item_table(dataset.item_ids, listed, before[1]))
-    check_ids(dataset, earlier)
-    if users is not None:
-        count_idle(uploads["users"], people["users"].listed, dataset.user_ids, earlier)
-    if items is not None:
-        count_idle(uploads["items"], listed["item_id"].unique(), dataset.item_ids, earlier)
+    user_ids, item_ids, events = as_events(pairs)
+    if events.timestamp is not None and (period := before.counts.period):
+        uploads["interactions"].report.backdated_rows = int((events.timestamp <= period[1]).sum())
     varying = {name for file in people.values() for name in file.varying}
-    dataset = replace(dataset, conventions=after_reading(conventions, uploads, varying))
-    return dataset, describe(dataset, {part: upload.report for part, upload in uploads.items()})
+    new = Part.made_of(
+        events,
+        changed_users(user_ids, list(people.values()), before.users),
+        changed_items(listed, before.items),
+        item_ids,
+        after_reading(conventions, uploads, varying),
+    )
+    if events.kinds:
+        check_kind_count(uploads["interactions"], len(events.kinds))
+    check_ids(new.overview, before)
+    if users is not None or items is not None:
+        whole = Overview.joined([before, new.overview]) if earlier else new.overview
+        if users is not None:
+            count_idle(uploads["users"], people["users"].listed, whole.user_ids, earlier)
+        if items is not None:
+            count_idle(uploads["items"], listed["item_id"].unique(), whole.item_ids, earlier)
+    return new, {part: upload.report for part, upload in uploads.items()}
 
 
 @contextmanager
@@ -128,62 +179,41 @@ def _read_users(people: Statements, source: Source) -> None:
     people.upload.report.merged_rows = len(rows) - len(people.listed)
 
 
-def _check_attributes(
-    options: DatasetOptions, files: list[Statements], earlier: Dataset | None
-) -> None:
+def _check_attributes(options: DatasetOptions, files: list[Statements], earlier: Overview) -> None:
     found = {plain_name(name) for file in files for name in file.answers}
-    found.update(map(plain_name, earlier.attributes if earlier else ()))
+    found.update(map(plain_name, earlier.users.column_names[2:]))
     if absent := [name for name in options.attributes or [] if plain_name(name) not in found]:
         cause = f"`attributes` names {quote(absent[0])}, which is not a column about users."
         raise FairrecError("missing_column", cause)
 
 
-def _with_pairs(earlier: Dataset | None, pairs: Pairs, upload: Upload | None) -> Dataset:
-    """The rows alone, as yet without what is known of users and items."""
-    if upload is None:
-        if earlier is None:
-            raise FairrecError("missing_file", "A new dataset needs `interactions`.")
-        return earlier
-    if earlier is not None and len(earlier.user):
-        _check_same_kind(earlier, upload)
-        for name in VALUES["interactions"]:
-            old = getattr(earlier, name)
-            if (old is None) == (name in pairs.values):
-                cause = (
-                    f"the dataset has no `{name}`. Skip {quote(upload.report.columns[name])} with "
-                    "the option `rename`, or upload all rows as a new dataset."
-                    if old is None
-                    else f"no column is `{name}`, which every row of the dataset has."
-                )
-                raise upload.refusal("mismatched_columns", cause)
-            if old is not None:
-                pairs.values[name] = np.concatenate([old, pairs.values[name]])
-        pairs.users.insert(0, pa.DictionaryArray.from_arrays(earlier.user, earlier.user_ids))
-        pairs.items.insert(0, pa.DictionaryArray.from_arrays(earlier.item, earlier.item_ids))
-        upload.check_size(rows=len(pairs))
-    rows = len(pairs)
-    user_ids, item_ids, columns = sort_pairs(
-        pairs, ["rating", "timestamp"] if upload.is_outcome else ["timestamp"]
-    )
-    upload.report.merged_rows = rows - len(columns["user"])
-    return Dataset(
-        user_ids=user_ids,
-        item_ids=item_ids,
-        user=columns["user"],
-        item=columns["item"],
-        rating=columns.get("rating"),
-        timestamp=columns.get("timestamp"),
-        consent=np.empty(0, np.int8),
-    )
-
-
-def _check_same_kind(earlier: Dataset, upload: Upload) -> None:
-    """Clicks must not join stars as the lowest of them."""
-    had_outcomes = "outcome" in (upload.earlier.columns or [])
-    has_stars = earlier.rating is not None and earlier.rating.max() > 1
-    if upload.is_outcome and has_stars and not had_outcomes:
+def _check_fit(earlier: Overview, upload: Upload, rows: int) -> None:
+    """New rows must say as much as the earlier ones, and mean the same by it."""
+    counts, columns = earlier.counts, upload.report.columns
+    if not counts.events:
+        return
+    upload.check_size(rows=counts.events + rows)
+    earlier_columns = upload.earlier.columns or []
+    had = {"timestamp": counts.period is not None}
+    if "event" in earlier_columns:  # Without the column, impressions would count as views.
+        had["event"] = True
+    # Among events with kinds, any may lack a rating.
+    elif "event" not in columns and counts.rated in (0, counts.events):
+        had["rating"] = counts.rated > 0
+    for name in sorted(had):
+        if had[name] != (name in columns):
+            cause = (
+                f"no column is `{name}`, which every row of the dataset has."
+                if had[name]
+                else f"the dataset has no `{name}`. Skip {quote(columns[name])} with the option "
+                "`rename`, or upload all rows as a new dataset."
+            )
+            raise upload.refusal("mismatched_columns", cause)
+    # Clicks must not join stars as the lowest of them.
+    has_stars = counts.ratings is not None and counts.ratings.high > 1
+    if upload.is_outcome and has_stars and "outcome" not in earlier_columns:
         raise upload.refusal(
             "mismatched_columns",
-            f"{quote(upload.report.columns['rating'])} holds outcomes, and the dataset ratings. "
+            f"{quote(columns['rating'])} holds outcomes, and the dataset ratings. "
             "If they are on one scale, call it `rating` with the option `rename`.",
         )

@@ -3,25 +3,31 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairrec.data.dataset import Dataset
+from fairrec.data.overview import Overview, among
 from fairrec.errors import FairrecError
 from fairrec.reading.cells.ids import are_floats, look_alikes
 from fairrec.reading.files.layout import id_columns
 from fairrec.reading.files.upload import Upload, quote
 
 
-def check_ids(dataset: Dataset, earlier: Dataset | None) -> None:
+def check_ids(new: Overview, earlier: Overview) -> None:
     """One user under two ids would lose a part of their rows, or their refusal."""
-    for name, table in ("user_id", Dataset.user_table), ("item_id", Dataset.item_table):
-        ids, active = table(dataset)[name].combine_chunks(), getattr(dataset, f"{name}s")
-        known = table(earlier)[name].combine_chunks() if earlier else ids[:0]
+    for name, ids, active, known in (
+        (
+            "user_id",
+            new.users["user_id"].combine_chunks(),
+            new.user_ids,
+            earlier.users["user_id"].combine_chunks(),
+        ),
+        ("item_id", _all_items(new), new.item_ids, _all_items(earlier)),
+    ):
         if alike := look_alikes(ids, known) or look_alikes(ids, pa.concat_arrays([active, known])):
             raise FairrecError(
                 "unmatched_ids",
                 f"The `{name}` values {' and '.join(map(quote, alike))} differ only in how an "
                 "accent is stored. Write them the same way in all files.",
             )
-        if are_floats(known) and not are_floats(ids):
+        if len(ids) and are_floats(known) and not are_floats(ids):
             raise FairrecError(
                 "unmatched_ids",
                 f"Every `{name}` of the dataset has a decimal point, as in "
@@ -30,14 +36,19 @@ def check_ids(dataset: Dataset, earlier: Dataset | None) -> None:
             )
 
 
-def count_idle(upload: Upload, listed: pa.Array, active: pa.Array, earlier: Dataset | None) -> None:
-    upload.report.idle_rows = pc.is_in(listed, active).false_count
+def _all_items(overview: Overview) -> pa.Array:
+    return pa.concat_arrays([overview.item_ids, overview.items["item_id"].combine_chunks()])
+
+
+def count_idle(
+    upload: Upload, listed: pa.Array, active: pa.Array, earlier: Overview | None
+) -> None:
+    """`listed` are the file's distinct ids, and `active` all those that have interactions."""
+    upload.report.idle_rows = len(listed) - pc.is_in(active, listed).true_count
     if upload.report.idle_rows < len(listed) or upload.options.new_ids or not len(active):
         return
     # New items arrive before their rows all the time. A refusal under a misspelled id is lost.
-    if earlier and (
-        upload.part == "items" or pc.is_in(listed, earlier.user_table()["user_id"]).true_count
-    ):
+    if earlier and (upload.part == "items" or among(earlier.users, listed).any()):
         return
     raise upload.refusal(
         "unmatched_ids",

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairrec.data.kinds import usual_weight
 from fairrec.reading.cells.answers import NO, YES, is_blank
 from fairrec.reading.cells.text import distinct, matches
 from fairrec.reading.files.layout import plain_name
@@ -54,6 +55,10 @@ class Outcomes:
             numeric = (matches(text, r"[+-]?\d[\d.,]*") | blank).all() and not blank.all()
             if (negative := matches(text, NEGATIVE)).any():
                 self.signs[name] = f"holds {quote(text.filter(negative)[0].as_py())}"
+            elif (~blank).sum() > 1 and all(
+                map(usual_weight, text.filter(~blank)[:FEW_VALUES].to_pylist())
+            ):
+                self.signs[name] = "holds kinds of event"
             elif numeric and (OPINION.search(plain) or (COUNT.search(plain) and no.any())):
                 self.signs[name] = "holds ratings or counts"
             if not (yes | no | blank).all():
@@ -74,19 +79,25 @@ class Outcomes:
                     "ambiguous_column",
                     f"{quote(name)} {self.signs[name]}, so it may say how users responded, and "
                     "without it every row counts as a like. With the option `rename`, call it "
-                    "`outcome` (0 and 1, or counts), `rating`, or null if every row is a like. "
-                    "Words must first be turned into numbers.",
+                    "`event` (words such as view), `outcome` (0 and 1, or counts), `rating`, or "
+                    "null if every row is a like.",
                 )
 
 
 def rated_rows(upload: Upload, ratings: Floats) -> Mask | None:
-    """The rows that stay, or None for all. Empty ratings are NaN, and may become 0 in place."""
+    """The rows that stay, or None for all. Empty ratings are NaN, and may become 0 in place.
+
+    An event with a kind means something without a rating, so it stays unless the options say not.
+    """
     empty = np.isnan(ratings)
     choice = upload.options.empty_ratings or upload.earlier.empty_ratings
+    keeps_unrated = choice is None and "event" in upload.report.columns
     if choice == "zero":
         ratings[empty], empty = 0, np.zeros_like(empty)
     # An empty outcome is more likely a no than a gap.
-    elif choice is None and empty.mean() > (0 if upload.is_outcome else MOST_UNRATED):
+    elif not (choice or keeps_unrated) and empty.mean() > (
+        0 if upload.is_outcome else MOST_UNRATED
+    ):
         raise upload.refusal(
             "invalid_value",
             f"{empty.sum():,} of {len(empty):,} rows have no rating in "
@@ -98,6 +109,9 @@ def rated_rows(upload: Upload, ratings: Floats) -> Mask | None:
     unrated = upload.earlier.unrated if upload.options.unrated is None else upload.options.unrated
     if unrated:
         empty |= np.isin(ratings, np.array(unrated, ratings.dtype))
+    if keeps_unrated:
+        ratings[empty] = np.nan
+        return None
     upload.report.unrated_rows = int(empty.sum())
     if empty.all():
         raise upload.refusal("empty_file", "no row has a rating.")

@@ -1,4 +1,4 @@
-"""Files of user-item pairs, read in batches and brought into the order that a dataset keeps."""
+"""Files of user-item pairs, read in batches and turned into events."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -8,8 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fairrec.data.events import DTYPES, Events
 from fairrec.reading.cells.answers import CONSENT
 from fairrec.reading.cells.ids import number_ids, with_ids
+from fairrec.reading.cells.kinds import read_kinds
 from fairrec.reading.cells.numbers import Piece, finish_numbers, start_numbers
 from fairrec.reading.cells.timestamps import finish_timestamps, start_timestamps
 from fairrec.reading.files.layout import Layout
@@ -17,7 +19,7 @@ from fairrec.reading.files.source import Source, open_source
 from fairrec.reading.files.upload import LINE, Upload, in_parallel
 from fairrec.reading.outcomes import Outcomes, rated_rows
 from fairrec.reading.people import Statements
-from fairrec.types import Ints, Mask
+from fairrec.types import Mask
 
 NUMBERS = {"rating": np.float32, "score": np.float64, "rank": np.float64, "label": np.float64}
 VALUES = {
@@ -35,6 +37,7 @@ class Pairs:
     users: list[pa.DictionaryArray] = field(default_factory=list)
     items: list[pa.DictionaryArray] = field(default_factory=list)
     requests: list[pa.DictionaryArray] = field(default_factory=list)
+    kinds: list[pa.DictionaryArray] = field(default_factory=list)
     values: dict[str, NDArray[Any]] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -46,6 +49,7 @@ class Pairs:
         pieces = list(zip(self.users, self.items, masks, strict=True))
         self.users = [users.filter(mask) for users, _, mask in pieces]
         self.items = [items.filter(mask) for _, items, mask in pieces]
+        self.kinds = [kinds.filter(mask) for kinds, mask in zip(self.kinds, masks, strict=False)]
         self.values = {name: values[rows] for name, values in self.values.items()}
         dropped = [users.filter(~mask).dictionary_decode() for users, _, mask in pieces]
         return pa.chunked_array(dropped).unique()
@@ -56,7 +60,7 @@ def read_pairs(
 ) -> Pairs:
     with open_source(upload, source, on_read) as (layout, batches):
         people.choose_columns(layout)
-        watched = [] if "rating" in layout.names else people.further
+        watched = [] if {"rating", "event"} & set(layout.names) else people.further
         outcomes = Outcomes(upload, [name for name in watched if name != CONSENT])
 
         def take(batch: pa.Table) -> dict[str, pa.Table]:
@@ -88,6 +92,7 @@ def convert_batches(
     ids = {"user_id": pairs.users, "item_id": pairs.items}
     if upload.part == "scores" and "request_id" in layout.names:
         ids["request_id"] = pairs.requests
+    kinds = [pairs.kinds] if upload.part == "interactions" and "event" in layout.names else []
 
     def convert(batch: pa.Table) -> tuple[list[pa.Array], list[Piece], T]:
         batch = with_ids(upload, layout, batch, ids)
@@ -98,13 +103,16 @@ def convert_batches(
             else start_timestamps(upload, batch[name], lines)
             for name in pieces
         ]
-        return [batch[name].combine_chunks() for name in ids], values, take(batch)
+        named = [batch[name].combine_chunks() for name in ids]
+        if kinds:
+            named.append(read_kinds(upload, batch["event"], lines))
+        return named, values, take(batch)
 
     taken = []
     for named, values, found in in_parallel(convert, filter(len, batches)):
         if len(named[0]):
             for column, piece in zip(
-                [*ids.values(), *pieces.values()], named + values, strict=True
+                [*ids.values(), *kinds, *pieces.values()], named + values, strict=True
             ):
                 column.append(piece)
             taken.append(found)
@@ -116,54 +124,17 @@ def convert_batches(
     return pairs, taken
 
 
-def sort_pairs(
-    pairs: Pairs, deciding: list[str]
-) -> tuple[pa.Array, pa.Array, dict[str, NDArray[Any]]]:
-    """The user ids, the item ids, and the columns `user`, `item` and the values, sorted by pair.
+def as_events(pairs: Pairs) -> tuple[pa.Array, pa.Array, Events]:
+    """The user ids, the item ids and the events.
 
-    Of a repeated pair the row stays that is highest in the `deciding` values, or else the last.
     `pairs` is emptied on the way, so that the rows are never in memory twice.
     """
-    (user_ids, user), (item_ids, item) = in_parallel(number_ids, [pairs.users, pairs.items])
-    pairs.users, pairs.items = [], []
+    columns, kinds, pairs.values = pairs.values, [], {}
+    if pairs.kinds:
+        names, columns["kind"] = number_ids(pairs.kinds, DTYPES["kind"])
+        kinds = names.to_pylist()
+    numbered = in_parallel(number_ids, [pairs.users, pairs.items])
+    (user_ids, columns["user"]), (item_ids, columns["item"]) = numbered
+    pairs.users, pairs.items, pairs.kinds = [], [], []
     pa.default_memory_pool().release_unused()
-    item_bits = len(item_ids).bit_length()
-    key = user.astype(np.int64)
-    key <<= item_bits
-    key |= item
-    del user, item
-    order = _sort_in_place(key, len(user_ids).bit_length() + item_bits)
-    last = np.append(key[1:] != key[:-1], True)
-    if not last.all():
-        if deciding := [name for name in deciding if name in pairs.values]:
-            repeated = np.flatnonzero(~last | np.append(False, ~last[:-1]))
-            rows = order[repeated]
-            values = [pairs.values[name][rows] for name in reversed(deciding)]
-            order[repeated] = rows[np.lexsort((*values, key[repeated]))]
-        key, order = key[last], order[last]
-    columns: dict[str, NDArray[Any]] = {
-        name: np.empty(len(key), np.int32) for name in ("user", "item")
-    }
-    np.right_shift(key, item_bits, out=columns["user"], casting="unsafe")
-    np.bitwise_and(key, (1 << item_bits) - 1, out=columns["item"], casting="unsafe")
-    del key
-    names = list(pairs.values)
-    taken = in_parallel(lambda name: pairs.values.pop(name)[order], names)
-    return user_ids, item_ids, columns | dict(zip(names, taken, strict=True))
-
-
-def _sort_in_place(key: Ints, key_bits: int) -> Ints:
-    """A stable sort that returns the order. With each row's place packed below its key it is a
-    plain sort of integers, which NumPy does several times faster than `argsort`."""
-    row_bits = len(key).bit_length()
-    if key_bits + row_bits > 63:
-        order = np.argsort(key, kind="stable")
-        key[:] = key[order]
-        return order
-    order = np.arange(len(key), dtype=np.int32)
-    key <<= row_bits
-    key |= order
-    key.sort()
-    np.bitwise_and(key, (1 << row_bits) - 1, out=order, casting="unsafe")
-    key >>= row_bits
-    return order
+    return user_ids, item_ids, Events.in_order(columns, kinds).without_unused_values()

@@ -1,11 +1,14 @@
 """The table of users: gathered from `users` and `interactions`, and laid over an earlier one."""
 
+import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairrec.data.overview import among
 from fairrec.reading.cells.answers import (
     CONSENT,
     REFUSAL,
@@ -14,12 +17,28 @@ from fairrec.reading.cells.answers import (
     read_answers,
     refusing_users,
 )
-from fairrec.reading.cells.text import as_mask
+from fairrec.reading.cells.text import as_mask, as_text, matches
 from fairrec.reading.files.layout import ABOUT_CONSENT, SPELLINGS, Layout, plain_name
 from fairrec.reading.files.upload import LINE, SHOWN_FAULTS, Upload, quote
 from fairrec.reading.options import Conventions
 
-NOBODY = pa.Table.from_batches([], pa.schema({"user_id": "string", CONSENT: "bool"}))
+PERSONAL = re.compile(
+    r"((first|given|middle|last|family|sur|full|nick|user|display|screen|real|customer|contact)_?)?name"
+    r"|(.*_)?(e_?mail|(tele|cell_?|mobile_?)?phone|mobile_n(o|umber)|fax|address|street|ip|ssn"
+    r"|social_security|passport|password|iban|credit_card|card_number|dob|date_of_birth"
+    r"|birth_?(date|day))(_?(address|addr|number|no|line)?_?\d?)"
+)
+"""Columns that single a person out. They form no groups, so keeping them is only a risk."""
+EMAIL = r"[^@\s]+@[^@\s]+\.\w+"
+LEFT_OUT = "looks personal. To keep it, name it in the option `attributes`"
+ABOUT_EVENTS = {
+    "impression",
+    "impressions",
+    "recommendation_id",
+    "event_attribution_source",
+    "event_id",
+}
+"""Amazon Personalize's reserved columns, among others. A user may have only one value in them."""
 
 
 @dataclass
@@ -28,6 +47,8 @@ class Statements:
 
     upload: Upload
     options: Conventions
+    earlier: Collection[str] = ()
+    """The attributes that the dataset has already."""
     answers: dict[str, list[pa.Table]] = field(default_factory=dict)
     listed: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))
     """The users of a `users` file, for whom an empty cell says "undisclosed"."""
@@ -56,6 +77,10 @@ class Statements:
                 )
             elif self.upload.part == "interactions" and name in self.options.varying:
                 self.upload.ignore(name, "varies within a user")
+            elif self.upload.part == "interactions" and plain_name(name) in ABOUT_EVENTS:
+                self.upload.ignore(name, "is about the event, and is not used")
+            elif chosen is None and is_personal(name) and not self._is_wanted(name):
+                self.upload.ignore(name, LEFT_OUT)
             elif chosen is None:
                 self.answers[name] = []
             else:
@@ -65,6 +90,9 @@ class Statements:
         """Safe on any thread. A column that varies is dropped early, as it may be large."""
         taken = {}
         for name in self.answers.keys() & self.upload.report.columns.copy().keys():
+            if not self._is_wanted(name) and holds_addresses(batch[name]):
+                self.upload.ignore(name, LEFT_OUT)
+                continue
             answers = read_answers(self.upload, batch, name, self.options)
             if not self._varies(name, answers):
                 taken[name] = answers
@@ -85,6 +113,13 @@ class Statements:
             else:
                 _fault_contradictions(name, [self])
 
+    def _is_wanted(self, name: str) -> bool:
+        """Whether the options ask for this column by name, or the dataset has it already."""
+        own = self.upload.options
+        named = [*(self.options.attributes or ()), *own.rename.values(), *(own.columns or ())]
+        wanted = [plain_name(each) for each in [CONSENT, *named, *self.earlier] if each]
+        return plain_name(name) in wanted
+
     def _varies(self, name: str, answers: pa.Table) -> bool:
         """Whether this is a column about interactions, such as a device, rather than users."""
         if self.upload.part == "users" or name == CONSENT or self.options.attributes:
@@ -95,14 +130,27 @@ class Statements:
         return varies
 
 
-def user_table(active: pa.Array, files: list[Statements], earlier: pa.Table = NOBODY) -> pa.Table:
-    """As `Dataset.user_table` gives it. New answers replace earlier ones.
+def is_personal(name: str) -> bool:
+    return bool(PERSONAL.fullmatch(plain_name(name)))
 
-    An empty cell in a `users` file clears an attribute, but never lifts a refusal.
+
+def holds_addresses(cells: pa.Array) -> bool:
+    """Whether the first cells are mostly e-mail addresses, whatever their column is called."""
+    if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
+        return False
+    text = as_text(cells[:200])
+    return bool(2 * matches(text, EMAIL).sum() > (~matches(text, "")).sum())
+
+
+def changed_users(active: pa.Array, files: list[Statements], earlier: pa.Table) -> pa.Table:
+    """The whole rows of the `active` users, and then of the others that the files name.
+
+    New answers replace earlier ones. An empty cell in a `users` file clears an attribute, but
+    never lifts a refusal.
     """
-    named = (users for file in files for users in (file.listed, file.without_rows))
-    ids = with_idle(active, [earlier["user_id"], *named])
-    before = earlier.take(pc.index_in(ids, earlier["user_id"].combine_chunks()))
+    ids = with_idle(active, [users for file in files for users in (file.listed, file.without_rows)])
+    before = earlier.filter(among(earlier, ids))
+    before = before.take(pc.index_in(ids, before["user_id"].combine_chunks()))
     columns = {name: before[name].combine_chunks() for name in before.column_names}
     refusing = pa.chunked_array([users for file in files for users in file.refusing], pa.string())
     refused = as_mask(pc.is_in(ids, refusing.combine_chunks()))
@@ -120,7 +168,8 @@ def user_table(active: pa.Array, files: list[Statements], earlier: pa.Table = NO
         old = columns.get(name, pa.nulls(len(ids), pa.string()))
         declined = pc.equal(text, REFUSAL)
         refused |= as_mask(declined.take(place))
-        text = one_spelling(pc.if_else(declined, "", text), pc.unique(old).drop_null().to_pylist())
+        known = pc.unique(earlier[name]).drop_null() if name in columns else []
+        text = one_spelling(pc.if_else(declined, "", text), known)
         listed = pc.is_in(ids, pa.concat_arrays([file.listed for file in having]))
         columns[name] = pc.if_else(pc.or_(listed, place.is_valid()), text.take(place), old)
     consent = pc.if_else(refused, False, columns[CONSENT])

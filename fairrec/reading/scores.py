@@ -15,8 +15,17 @@ from fairrec.reading.pairs import Pairs, convert_batches
 def read_scores(
     file: Source, options: FileOptions | None = None, *, limits: Limits | None = None
 ) -> pa.Table:
-    """`user_id`, `item_id`, `score` or `rank` or both, and any `label`, `request_id` (text) and
-    `timestamp` (milliseconds since 1970). No row is merged with another."""
+    """Read another model's scores or lists, for `audit_outside` or `correct_outside`.
+
+    Args:
+        file: A path or a DataFrame with `user_id`, `item_id`, and `score` or `rank` or both. It may
+            also have `label`, `request_id` and `timestamp`.
+        options: How to read the file, where it does not show it itself.
+        limits: The largest file and number of rows to accept.
+
+    Returns:
+        Every row, in the file's order. Ids are text, and times are milliseconds since 1970.
+    """
     return read_scores_and_profile(file, options, limits=limits)[0]
 
 

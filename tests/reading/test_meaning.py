@@ -30,7 +30,8 @@ def test_a_click_is_not_undone_by_a_later_impression(read):
     ("name", "cells"),
     [
         ("geklickt", (0, 1, 1, 1)),
-        ("event", ("impression", "click", "click", "click")),
+        ("what", ("impression", "click", "click", "click")),
+        ("type", ("view", "buy", "view", "view")),
         ("play_count", (0, 12, 3, 4)),
         ("my_rating", (1, 5, 3, 4)),
     ],
@@ -39,7 +40,10 @@ def test_a_column_that_may_hold_outcomes_is_asked_about(read, refused, name, cel
     content = ratings(*cells, name=name)
     assert f"'{name}'" in refused(content, **options).detail
     assert read(content, interactions={"rename": {name: None}})[0].rating is None
-    if name != "event":
+    if isinstance(cells[0], str):
+        told = read(content, interactions={"rename": {name: "event"}})[1]
+        assert told.events == {kind: cells.count(kind) for kind in cells}
+    else:
         told = read(content, interactions={"rename": {name: "outcome"}})[0]
         assert tuple(told.rating) == cells
 

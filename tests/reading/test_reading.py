@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fairrec.reading import pairs
+from fairrec.data.ordering import stable_order
 from fairrec.reading.dataset import read_dataset
 from fairrec.reading.options import Limits
 from tests.reading.forms import PAIRS, answers, parquet, rows_of, workbook, zipped
@@ -105,7 +105,7 @@ def test_profile_says_how_the_file_was_read_and_what_was_skipped(read):
         "interactions"
     ]
     assert (report.compression, report.encoding, report.separator) == ("gzip", "cp1252", ";")
-    assert (report.rows, report.title_rows, report.empty_rows, report.merged_rows) == (3, 1, 2, 1)
+    assert (report.rows, report.title_rows, report.empty_rows) == (3, 1, 2)
     assert report.columns == {"user_id": "User", "item_id": "Item"}
     assert report.ignored_columns == {"Gerät": "varies within a user"}
 
@@ -282,8 +282,8 @@ def test_attributes_may_sit_in_the_interactions(read, batching):
     )
     dataset, profile = read(content)
     assert answers(dataset, "sex") == ["F", None]
-    assert profile.files["interactions"].ignored_columns == {"device": "varies within a user"}
-    assert profile.attributes["email"].groups == {}
+    assert profile.files["interactions"].ignored_columns["device"] == "varies within a user"
+    assert read(content, attributes=["email"])[1].attributes["email"].groups == {}
     assert list(read(content, attributes=["sex"])[0].attributes) == ["sex"]
 
 
@@ -329,15 +329,13 @@ def test_a_repeated_pair_keeps_its_latest_row_or_else_its_last(rows, timed):
         kept[str(user), str(item)] = (rating, 1000 * time)[: 1 + timed]
     dataset, profile = read_dataset(pd.DataFrame(rows, columns=HEADER)[HEADER[: 3 + timed]])
     assert rows_of(dataset) == sorted((*pair, *values) for pair, values in kept.items())
-    assert profile.files["interactions"].merged_rows == len(rows) - len(kept)
+    assert profile.interactions == len(dataset.events) == len(rows)
 
 
-@pytest.mark.parametrize("key_bits", [4, 60])
+@pytest.mark.parametrize("key_bits", [4, 58])
 def test_the_sort_is_stable_whether_or_not_places_fit_beside_keys(key_bits):
-    key = np.random.default_rng(0).integers(10, size=1000)
-    expected = np.argsort(key, kind="stable")
-    assert np.array_equal(pairs._sort_in_place(key, key_bits), expected)
-    assert (np.diff(key) >= 0).all()
+    first, second = np.random.default_rng(0).integers(-5, 5, size=(2, 1000)) << key_bits
+    assert np.array_equal(stable_order(first, second), np.lexsort((second, first)))
 
 
 def test_faults_come_several_at_a_time_with_their_true_lines(refused, batching):
@@ -412,9 +410,9 @@ def test_an_append_equals_reading_everything_at_once(read):
     users = "user_id,gender,allow_inference\n7,F,\nnull,M,no\n"
     items = "item_id,title,categories\né,E,Drama\n7,Seven,Crime\n"
     first, _ = read(lines([HEADER, *ROWS[:2]]), users, items)
-    second, profile = read(lines([HEADER, *ROWS[1:]]), earlier=first)
+    second, profile = read(lines([HEADER, *ROWS[2:]]), earlier=first)
     assert second.fingerprint == read(lines(), users, items)[0].fingerprint
-    assert (profile.consent["refused"], profile.files["interactions"].merged_rows) == (1, 1)
+    assert (profile.consent["refused"], profile.added.interactions) == (1, len(ROWS) - 2)
 
 
 def test_an_update_replaces_what_it_names_and_lifts_no_refusal(read, refused):

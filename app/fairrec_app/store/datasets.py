@@ -48,7 +48,7 @@ class DatasetJob(Job):
 
     def table(self, name: str) -> pa.Table:
         """Its `users` or its `items`, without the cost of its events."""
-        return load_table(self.folder, name)
+        return load_table([self.folder], name)
 
     def conventions(self) -> Conventions:
         """How its files were read."""

@@ -91,7 +91,7 @@ def look_alikes(ids: pa.Array, known: pa.Array) -> list[str]:
     return [new[found[0]].as_py(), known[twins[found[0]].as_py()].as_py()] if len(found) else []
 
 
-def number_ids(pieces: Sequence[pa.DictionaryArray]) -> tuple[pa.Array, Ints]:
+def number_ids(pieces: Sequence[pa.DictionaryArray], dtype: str = "i4") -> tuple[pa.Array, Ints]:
     """The sorted ids that occur in these pieces of a column, and each row's number among them."""
     words, codes = distinct(pa.chunked_array([piece.dictionary for piece in pieces], pa.string()))
     starts = np.cumsum([0, *(len(piece.dictionary) for piece in pieces)])
@@ -102,9 +102,9 @@ def number_ids(pieces: Sequence[pa.DictionaryArray]) -> tuple[pa.Array, Ints]:
         used[codes[start + np.flatnonzero(present)]] = True
     order = pc.sort_indices(words).to_numpy()
     order = order[used[order]]
-    rank = np.zeros(len(words), np.int32)
+    rank = np.zeros(len(words), dtype)
     rank[order] = np.arange(len(order))
-    numbers, row = np.empty(sum(map(len, pieces)), np.int32), 0
+    numbers, row = np.empty(sum(map(len, pieces)), dtype), 0
     for piece, start in zip(pieces, starts, strict=False):
         mapping = rank[codes[start : start + len(piece.dictionary)]]
         mapping.take(piece.indices.to_numpy(), out=numbers[row : row + len(piece)], mode="clip")

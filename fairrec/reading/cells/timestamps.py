@@ -15,7 +15,6 @@ from fairrec.reading.cells.text import as_mask, as_text, distinct, matches
 from fairrec.reading.files.upload import Upload, quote
 from fairrec.types import Floats, Ints
 
-COLUMN = "timestamp"
 # Each unit ends where the next would mean 1973, so a column may mix them.
 UNITS = {"seconds": 1e11, "milliseconds": 1e14, "microseconds": 1e17, "nanoseconds": 1e20}
 SHEET_DAYS = 25_569, 73_051
@@ -46,12 +45,12 @@ def start_timestamps(upload: Upload, cells: pa.ChunkedArray, lines: Ints) -> Pie
     return Waiting(as_text(cells), lines)
 
 
-def finish_timestamps(upload: Upload, pieces: Sequence[Piece]) -> Ints:
-    settled = [_settle_numbers(upload, piece) for piece in pieces]
+def finish_timestamps(upload: Upload, pieces: Sequence[Piece], column: str = "timestamp") -> Ints:
+    settled = [_settle_numbers(upload, column, piece) for piece in pieces]
     counts = [p for p in settled if isinstance(p, np.ndarray) and p.dtype.kind != "M" and len(p)]
     low = min((piece.min() for piece in counts), default=0)
     high = max((piece.max() for piece in counts), default=0)
-    dates = iter(_read_dates(upload, [p for p in settled if isinstance(p, Waiting)]))
+    dates = iter(_read_dates(upload, column, [p for p in settled if isinstance(p, Waiting)]))
     size = sum(len(piece.lines if isinstance(piece, Waiting) else piece) for piece in settled)
     result, row = np.empty(size, np.int64), 0
     for piece in settled:
@@ -66,7 +65,7 @@ def finish_timestamps(upload: Upload, pieces: Sequence[Piece]) -> Ints:
     return result
 
 
-def _settle_numbers(upload: Upload, piece: Piece) -> Piece:
+def _settle_numbers(upload: Upload, column: str, piece: Piece) -> Piece:
     """Text that is mostly numbers is a column of counts with some faults, not one of dates."""
     if not isinstance(piece, Waiting) or _date_format(upload, piece.text):
         return piece
@@ -76,7 +75,7 @@ def _settle_numbers(upload: Upload, piece: Piece) -> Piece:
     values = np.where(np.isnan(values), parse_numbers(piece.text, ","), values)
     bad = ~(np.abs(values) < UNITS["nanoseconds"])
     cause = "is not a count of seconds or milliseconds, as the rest of the column is."
-    upload.fault_cells(bad, piece.text, piece.lines, COLUMN, cause)
+    upload.fault_cells(bad, piece.text, piece.lines, column, cause)
     return np.where(bad, 0, values)
 
 
@@ -134,7 +133,7 @@ def _guess_counts(values: NDArray[Any], low: float, high: float) -> tuple[NDArra
     return np.round(values * scale), list(UNITS)[unit]
 
 
-def _read_dates(upload: Upload, waiting: list[Waiting]) -> list[Floats]:
+def _read_dates(upload: Upload, column: str, waiting: list[Waiting]) -> list[Floats]:
     if not waiting:
         return []
     cells = pa.chunked_array([piece.text for piece in waiting], pa.string())
@@ -168,13 +167,13 @@ def _read_dates(upload: Upload, waiting: list[Waiting]) -> list[Floats]:
                 f"{quote(cells[row].as_py())} fits with the day first and with the month first. "
                 "Set the option `date_order` to `day first` or `month first`."
             )
-            upload.fault(int(lines[row]), COLUMN, cause, "ambiguous_value")
+            upload.fault(int(lines[row]), column, cause, "ambiguous_value")
         else:
             upload.settled["date_order"] = name.removeprefix("dates, ")
     upload.report.timestamps = name
     advice = "Correct it, or set the option `date_order` or `date_format`."
     cause = f"is not a timestamp (read as {name}). {advice}"
-    upload.fault_cells(np.isnan(values)[codes], cells, lines, COLUMN, cause)
+    upload.fault_cells(np.isnan(values)[codes], cells, lines, column, cause)
     return np.split(
         values[codes], np.cumsum([len(piece.lines) for piece in waiting[:-1]], dtype=int)
     )

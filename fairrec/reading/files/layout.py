@@ -45,6 +45,8 @@ SPELLINGS = {
         "item_id": ITEM,
         "rating": "rating | ratings bookrating userrating stars overall | score | label | outcome"
         f" | {OUTCOME} eventvalue",
+        "event": "event eventtype | eventname eventkind | interactiontype actiontype activitytype"
+        " behaviortype behaviourtype | action behavior behaviour",
         "timestamp": TIMESTAMP,
         "allow_inference": CONSENT,
     },
@@ -52,7 +54,13 @@ SPELLINGS = {
     "items": {
         "item_id": ITEM + " | id",
         "title": "title | movietitle booktitle | name itemname productname",
-        "categories": "categories | category genres genre | class",
+        "description": "description | itemdescription productdescription jobdescription | desc"
+        " | synopsis | overview | summary",
+        "categories": "categories | category genres genre | categoryl1 | class",
+        "available_from": "availablefrom | availablesince validfrom | postedat dateposted"
+        " | creationtimestamp",
+        "available_until": "availableuntil | availableto validuntil validthrough validto"
+        " | expiresat expires expiry expirydate expirationdate | closingdate",
     },
     "scores": {
         "user_id": USER,

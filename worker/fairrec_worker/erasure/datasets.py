@@ -40,7 +40,7 @@ def _erase_from(erasure: Erasure, row: DatasetJob) -> None:
 
 def _rewrite(erasure: Erasure, row: DatasetJob) -> None:
     with reading(row, row.folder, ["users.parquet"]):
-        user_ids = load_table(row.folder, "users")["user_id"].to_pylist()
+        user_ids = load_table([row.folder], "users")["user_id"].to_pylist()
     if not (users := erasure.find(user_ids)):
         return
     with reading(row, row.folder, names_in(row.folder)):
