@@ -129,6 +129,11 @@ class _Period:
         about = _about(requirement)
         if _needs_labels(requirement):
             return _NEEDS_LABELS
+        gone = [name for name in requirement.columns if name not in self.dataset.attributes]
+        if requirement.column and requirement.column not in self.dataset.item_values:
+            gone.append(requirement.column)
+        if gone:
+            return f"The dataset no longer has the column {gone[0]!r}."
         if not self.recorded[about].served:
             return f"It is about {about}, and none were served in this period."
         if about not in self.samples:
