@@ -35,7 +35,10 @@ def silent(progress: Progress) -> None:
 
 
 class Stages:
-    """Times the stages of a piece of work, and maps each one's progress onto the whole."""
+    """Times the stages of a piece of work, and maps each one's progress onto the whole.
+
+    A stage may be entered again. Its times then add up, and the progress does not go back.
+    """
 
     def __init__(self, on_progress: OnProgress, shares: Mapping[str, float]) -> None:
         self.on_progress = on_progress
@@ -45,16 +48,17 @@ class Stages:
             for (name, share), end in zip(shares.items(), accumulate(shares.values()), strict=True)
         }
         self.seconds: dict[str, float] = {}
+        self._done = 0.0
 
     @contextmanager
     def __call__(self, name: str) -> Iterator[OnStep]:
         start, width = self.spans[name]
 
         def on_step(fraction: float, step: Step | None) -> None:
-            done = min(1.0, start + width * min(1.0, fraction))
-            self.on_progress(Progress(fraction=done, stage=name, step=step))
+            self._done = max(self._done, min(1.0, start + width * min(1.0, fraction)))
+            self.on_progress(Progress(fraction=self._done, stage=name, step=step))
 
         began = time.perf_counter()
         on_step(0.0, None)
         yield on_step
-        self.seconds[name] = round(time.perf_counter() - began, 4)
+        self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - began, 4)

@@ -5,8 +5,9 @@ from operator import attrgetter
 from typing import TypeVar
 
 from fairrec.criteria.interface import unknown_name
+from fairrec.data.kinds import event_weights
 from fairrec.data.profile import Profile
-from fairrec.data.ratings import default_objective, positive_threshold
+from fairrec.data.ratings import objective_for, positive_threshold
 from fairrec.errors import FairrecError
 from fairrec.groups.membership import group_count_error
 from fairrec.reading.files.layout import stored_name
@@ -26,7 +27,7 @@ from fairrec.spec import (
 Spec = TypeVar("Spec", bound=AuditSpec)
 
 DEFAULT_CRITERION: dict[Objective, str] = {"rating": "demographic_parity", "ranking": "exposure"}
-DEFAULT_MODEL: dict[Objective, str] = {"rating": "factors", "ranking": "factors"}
+DEFAULT_MODEL: dict[Objective, str] = {"rating": "factors", "ranking": "blend"}
 PROBABILITY_TOLERANCE = 0.01
 """The default bound on the gap in mean scores, where they are fairrec's own probabilities."""
 OUTSIDE_TEST_SHARE = 0.4
@@ -43,7 +44,7 @@ def resolve(spec: RunSpec, profile: Profile) -> ResolvedRunSpec:
         )
     _require_rows(profile)
     implied = objective_of(spec) if spec.requirements else None
-    objective = spec.objective or implied or default_objective(profile.ratings)
+    objective = spec.objective or implied or objective_for(profile)
     spec = _with_rows_settled(_with_model(spec, objective), profile, objective)
     threshold = positive_threshold(spec, profile.ratings, objective)
     spec = spec.model_copy(update={"positive_above": threshold})
@@ -78,7 +79,13 @@ def _with_rows_settled(spec: RunSpec, profile: Profile, objective: Objective) ->
         by_time = {"by": "time", "at": split.at or "auto"}
         is_timed = objective == "ranking" and profile.timestamps
         split = split.model_copy(update=by_time if is_timed else {"by": "random"})
-    return spec.model_copy(update={"split": split})
+    weights = spec.event_weights
+    if weights and not profile.events:
+        cause = "`event_weights` needs an `event` column. Add one, or leave the setting out."
+        raise FairrecError("missing_column", cause)
+    if objective == "ranking" and profile.events:
+        weights = event_weights(profile.events, weights)
+    return spec.model_copy(update={"split": split, "event_weights": weights})
 
 
 def _refuse_stated(spec: RunSpec, names: Iterable[str], reason: str) -> None:
@@ -207,11 +214,13 @@ def _check_attributes(requirement: Requirement, profile: Profile) -> None:
         if named and len(attribute.groups) < 2:
             raise FairrecError(
                 "group_too_small",
-                f"A gap needs two groups of {column!r} that at least {MIN_GROUP_USERS} users "
-                "disclosed. Join small groups with `merge`, or ask more users.",
+                f"Comparing by {column!r} takes at least two groups that {MIN_GROUP_USERS} or more "
+                "users disclosed. Join small groups with `merge`, or ask more users.",
             )
         if binned and not attribute.numeric:
-            raise FairrecError("not_numeric", f"`bins` cuts numbers, and {column!r} holds text.")
+            raise FairrecError(
+                "not_numeric", f"`bins` works only on numbers, and {column!r} holds text."
+            )
 
 
 def _check_disclosure(spec: AuditSpec, profile: Profile) -> None:

@@ -35,7 +35,8 @@ class Gap(Measure):
     disclosed_only: float | None = None
     """The gap among the users who disclosed."""
     worst_case: float | None = None
-    """The largest gap in DRFO's ambiguity set (equation 10)."""
+    """The largest gap that the classifier's error rates leave possible (the paper's equation
+    10). It is far above any likely gap, and no verdict depends on it."""
 
 
 class CategoryExposure(Finding):
@@ -87,11 +88,11 @@ class BiasRow(Finding):
     """One group's selections. The counted figures are null if too few of its users were judged."""
 
     users: int | None = None
-    """Those who disclosed this group."""
+    """The number of judged users who disclosed this group."""
     rows: int | None = None
-    """Their scores."""
+    """The number of those users' scores."""
     selected: int | None = None
-    """Those of the scores that are above the cut."""
+    """How many of those scores are above the cut."""
     rate: float | None = None
     """`selected` over `rows` or, with `weighting: user`, the mean of the users' own rates."""
     impact_ratio: float | None = None
@@ -170,7 +171,7 @@ class Evaluation(Accuracy):
     by_group: dict[str, GroupFigures] = {}
     strata: dict[Stratum, StratumFigures | None] = {}
     assumption: str | None = None
-    """What the intervals take for granted."""
+    """What the intervals assume, in words."""
     bias_to_change_verdict: float | None = None
     """How far the gap among undisclosed users would have to lie from its estimate, unseen, for
     the verdict to be another. Null where everyone disclosed."""
@@ -199,6 +200,8 @@ class DataSummary(Finding):
     """How many lists that file has."""
     list_length: int | None = None
     """How many places of each were judged: `k`, unless the lists are shorter."""
+    live: bool = False
+    """Whether the rows are what an alias served, and not a file."""
     until: datetime | None = None
     """When the latest event that the run read took place."""
     events: int | None = None
@@ -221,18 +224,19 @@ class DataSummary(Finding):
 
 class ReconstructionQuality(Finding):
     auc: float
-    """Out of fold, on disclosed users; with more groups, the mean of each against the rest."""
+    """How well histories predict the disclosed users' groups, by cross-validation: 0.5 is chance
+    and 1 is perfect. With more than two groups, it is the mean of each against the rest."""
     rho: dict[str, Interval]
-    """The share of a group's rows whose user is reconstructed wrongly (Theorem 1)."""
+    """The share of a group's rows whose user's group is guessed wrongly (the paper's Theorem 1)."""
     prior_mismatch: dict[str, float]
-    """The appendix's further term, for reconstructed shares that differ from the true ones."""
+    """How far the guessed groups' shares differ from the true ones, as in the paper's appendix."""
 
 
 class Candidate(Finding):
     """A model that the method tried, on validation rows."""
 
     strength: float
-    """Lambda or kappa; 0 is the base model."""
+    """The strength of the correction, where 0 is the base model."""
     step: int | None = None
     rmse: float | None = None
     ndcg: float | None = None
@@ -250,6 +254,20 @@ class Validation(Finding):
     limit: float
     """The worst value that `accuracy_budget` allows."""
     model: float
+
+
+class AgainstLive(Finding):
+    """A refreshed model's accuracy beside the live one's, on rows that neither was trained on."""
+
+    metric: Literal["rmse", "ndcg"]
+    rows: Literal["latest", "own"]
+    """`latest`: the same rows, which are new to the live model. `own`: too few were, so each
+    model's own test rows."""
+    users: int
+    live: float
+    model: float
+    gain: Interval
+    """How much more accurate the new model is, as a share of the live model's figure."""
 
 
 class AuditResult(Finding):
@@ -271,7 +289,7 @@ class AuditResult(Finding):
 
 class RunResult(AuditResult):
     baseline: Evaluation
-    """The model before the fairness step."""
+    """The audit of the base model, before its correction."""
     popularity: Accuracy
     """Lists of the most popular items, for comparison."""
     validation: Validation | None
@@ -280,7 +298,10 @@ class RunResult(AuditResult):
     chosen: dict[str, float] = {}
     """The settings that the searches arrived at."""
     served: Evaluation | None = None
-    """With `refit`: the served model on rows that it was trained on. `test` stays held out."""
+    """With `refit`: the audit of the served model, which was trained on all rows. Its NDCG and
+    recall are those of `test`, which stays held out."""
+    against_live: AgainstLive | None = None
+    """In a run that a refresh made: its accuracy beside that of the model it was to replace."""
     device: str
 
     @property

@@ -206,6 +206,7 @@ class AuditSpec(Requirement):
     k: int = Field(10, ge=1, le=100)
     """Length of the lists that are judged."""
     seed: int = Field(0, ge=0, lt=2**32)
+    """The same seed, data, device and number of threads give the same result."""
     simulate: Simulation | None = None
 
     @property
@@ -243,13 +244,17 @@ class RunSpec(AuditSpec):
     """What to train, and how to audit it."""
 
     method: Method
+    """How the model is corrected. `posterior` is the one to serve, and `mf` makes no correction."""
     objective: Objective | None = None
     """Default: `rating` for a small scale such as 1 to 5, `ranking` where there are no ratings."""
     accuracy_budget: float = Field(0.02, ge=0, le=0.5)
-    """The share of validation accuracy that fairness may cost."""
+    """The share of the base model's accuracy on validation rows that the correction may cost."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where to train. `auto` uses a GPU if there is one."""
     min_user_interactions: int = Field(1, ge=1, le=10**6)
+    """Users with fewer rows than this are left out of training."""
     min_item_interactions: int = Field(1, ge=1, le=10**6)
+    """Then items with fewer rows are left out. Above 1, so are items with no rows yet."""
     event_weights: Annotated[dict[Name, EventWeight], Field(max_length=1000)] | None = None
     """`ranking` only: what each kind of event counts, as in `{"view": 1, "apply": 8}`. A kind
     with 0 is not a positive. Usual kinds have default weights."""

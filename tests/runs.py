@@ -44,7 +44,7 @@ def arrays_of(recommender):
     """Every number that a model and its correction store."""
     parts = filter(None, (recommender.model, recommender.correction))
     return [
-        np.asarray(value).tobytes()
+        value.tobytes() if isinstance(value, np.ndarray) else repr(value)
         for part in parts
         for value in part.parts().values()
         if value is not None

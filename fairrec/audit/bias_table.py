@@ -1,7 +1,8 @@
 """Selection rates counted among the users who disclosed, with the estimate for everyone.
 
-The shape is that of New York City's bias-audit rule, 6 RCNY 5-301. That rule counts scores above
-the median, so ties at the cut are not selected here, whereas the verdict splits them.
+The table has the shape that New York City's bias-audit rule, 6 RCNY 5-301, asks for. That rule
+counts scores above the median, so ties at the cut are never selected here. The verdict may select
+them: see `in_top_share`.
 """
 
 from collections.abc import Mapping

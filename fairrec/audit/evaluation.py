@@ -190,8 +190,9 @@ def _notes(measured: Measured) -> list[str]:
     ):
         return [
             *notes,
-            "The upper end of the exposure gap is that of a category with no figures: it rests on "
-            "a few users, or is not among the most listed. `categories` names the ones to judge.",
+            "The upper end of the exposure gap's interval comes from a category with no figures, "
+            "because that category depends on a few users or is rarely listed. Set `categories` "
+            "to choose which ones are judged.",
         ]
     return notes
 

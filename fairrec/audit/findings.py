@@ -102,24 +102,24 @@ class Check:
             raise FairrecError(
                 "group_too_small",
                 f"Fewer than {MIN_GROUP_USERS} users of {', '.join(small)} have rows that "
-                f"`{self.criterion.spec.criterion}` counts: too few to measure without exposing "
-                "them. Join groups with `merge`, or have more users' rows judged.",
+                f"`{self.criterion.spec.criterion}` counts. That is too few to measure without "
+                "exposing them. Join groups with `merge`, or have more users' rows judged.",
             )
         raise FairrecError(
             "exposes_users",
-            f"Fewer than {MIN_GROUP_USERS} users make nearly all of the variation in the groups' "
-            f"{self.criterion.compares}, so the figures would expose them. Check for outliers, or "
-            "have more users judged.",
+            f"Fewer than {MIN_GROUP_USERS} users account for nearly all of the variation in the "
+            f"groups' {self.criterion.compares}, so the figures would expose them. Check for "
+            "outliers, or have more users judged.",
         )
 
 
 def _doubt(measured: Measured, output: Output) -> str | None:
-    """Why what was measured cannot stand for the rest, if it cannot."""
+    """The reason why too little was measured for a pass, if there is one."""
     if verdict.too_few_to_pass(measured.column.estimator):
         return (
-            f"Too few users were judged to stand for the rest. A pass takes "
-            f"{verdict.USERS_TO_PASS} in each group, or half of a smaller group with "
-            f"{verdict.USERS_TO_PASS} in all."
+            "Too few users were judged to represent the rest. A pass needs "
+            f"{verdict.USERS_TO_PASS} in each group. For a smaller group, half of its users are "
+            f"enough if {verdict.USERS_TO_PASS} are judged in all."
         )
     if output.left_out > MOST_LEFT_OUT:
         return (

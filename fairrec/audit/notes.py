@@ -8,7 +8,7 @@ from fairrec.spec import RunSpec
 def run_notes(spec: RunSpec, result: RunResult) -> list[str]:
     notes = []
     if spec.method != "mf":
-        unmet = (finding for finding in result.test.requirements if finding.verdict != "pass")
+        unmet = (finding for finding in result.decisive.requirements if finding.verdict != "pass")
         notes += [_unmet(finding, spec, result) for finding in unmet if not finding.reason]
     if result.test.covers == "scores":
         notes.append(
@@ -19,13 +19,13 @@ def run_notes(spec: RunSpec, result: RunResult) -> list[str]:
     if ndcg is not None and popular is not None and ndcg < popular:
         advice = " `objective: ranking` makes better lists." if spec.objective == "rating" else ""
         notes.append(
-            f"This model's lists lose to the most popular items: NDCG@{spec.k} is {ndcg:.3f} "
-            f"against {popular:.3f}.{advice}"
+            "This model's lists are less accurate than a list of the most popular items: "
+            f"NDCG@{spec.k} is {ndcg:.3f} against {popular:.3f}.{advice}"
         )
     if result.frontier and not result.chosen["strength"]:
         notes.append(
-            "The base model was kept: on validation rows it already passed, or no correction "
-            "inside the accuracy budget was fairer."
+            "No correction was applied. On validation rows, either the base model already passed, "
+            "or no correction within the accuracy budget was fairer."
         )
     if spec.reveals_answers:
         notes.append(
@@ -39,7 +39,10 @@ def _unmet(finding: RequirementFinding, spec: RunSpec, result: RunResult) -> str
     columns = [finding.attribute] if isinstance(finding.attribute, str) else finding.attribute
     start = f"`{finding.criterion}` by {' & '.join(columns)} is not shown to be met"
     if criterion_class(finding.criterion).only_judged:
-        return f"{start}. It is only judged, as a correction could only make some lists worse."
+        return (
+            f"{start}. This criterion is never corrected, because that could only be done by "
+            "making some lists worse."
+        )
     if finding.budget_needed:
         return (
             f"{start} inside the budget of {spec.accuracy_budget:g}. On validation rows, an "
@@ -47,4 +50,4 @@ def _unmet(finding: RequirementFinding, spec: RunSpec, result: RunResult) -> str
         )
     if spec.fine_tunes or not result.validation:
         return f"{start}."
-    return f"{start}, and no larger `accuracy_budget` was found that would do."
+    return f"{start}, and no larger `accuracy_budget` that was tried met it."

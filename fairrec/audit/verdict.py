@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from fairrec.audit.estimates import Estimator
 from fairrec.groups.membership import Membership
-from fairrec.results import Interval, Verdict
+from fairrec.results import Evaluation, Interval, Verdict
 
 ROUNDING = 1 + 1e-9
 """A figure that equals its bound must pass, however the sums were rounded."""
@@ -27,8 +27,18 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
     return max(verdicts, key=["pass", "inconclusive", "fail"].index)
 
 
+def withhold_pass(evaluation: Evaluation, reason: str) -> None:
+    """For an audit of something other than what is served."""
+    for finding in evaluation.requirements:
+        if finding.verdict == "pass":
+            finding.verdict, finding.reason = "inconclusive", reason
+    if evaluation.verdict == "pass":
+        evaluation.verdict = "inconclusive"
+
+
 def too_few_to_pass(estimator: Estimator) -> bool:
-    """The intervals speak of the judged users. A handful cannot stand for the others."""
+    """Whether too few users were judged. The intervals cover only those users, and a handful
+    cannot represent the rest."""
     probability = estimator.beliefs[0].probability
     judged, everyone = (estimator.weight > 0) @ probability, probability.sum(axis=0)
     thin = judged * ROUNDING < (everyone / 2).clip(max=USERS_TO_PASS)

@@ -23,21 +23,29 @@ AnyJob = TypeVar("AnyJob", bound=Job)
 
 
 class Jobs(Generic[AnyJob]):
+    """The methods that every kind of job has."""
+
     model: type[AnyJob]
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
     def get(self, id: str) -> AnyJob:
+        """Fetch the current state of the job with this `id`."""
         return self.model.model_validate(self._connection.get(self.model.resource, id))
 
     def all(self, **filters: object) -> Iterator[AnyJob]:
-        """Newest first, a page at a time. Filters are those of the API, such as `state`."""
+        """Iterate over the jobs, newest first. `filters` are the API's, such as `state`."""
         pages = self._connection.pages(self.model.resource, **filters)
         return map(self.model.model_validate, pages)
 
     def delete(self, id: str, *, force: bool = False) -> None:
-        """With `force`, a run or an experiment goes even if an alias's next rollback needs it."""
+        """Stop a job, and delete it with its files.
+
+        Args:
+            id: The job's id.
+            force: Delete a run or an experiment even if an alias needs it for its next rollback.
+        """
         params = {"force": True} if force else {}
         self._connection.send("DELETE", self.model.resource, id, params=params)
 
@@ -58,11 +66,14 @@ class Jobs(Generic[AnyJob]):
 
 class CancellableJobs(Jobs[AnyJob]):
     def cancel(self, id: str) -> AnyJob:
+        """Stop the job with this `id`, and return its state."""
         answer = self._connection.send("POST", self.model.resource, id, "cancel")
         return self.model.model_validate(answer.json())
 
 
 class Datasets(CancellableJobs[Dataset]):
+    """Uploaded interactions, users and items."""
+
     model = Dataset
 
     def create(
@@ -74,7 +85,15 @@ class Datasets(CancellableJobs[Dataset]):
         name: str | None = None,
         options: Fields = None,
     ) -> Dataset:
-        """`options` are `fairrec.reading.options.DatasetOptions`."""
+        """Upload a new dataset.
+
+        Args:
+            interactions: A path or a DataFrame with one row for each event or rating.
+            users: The users' attributes, and their consent in `allow_inference`.
+            items: The items' titles, categories and other columns.
+            name: A label for people.
+            options: How to read the files. See `fairrec.reading.options.DatasetOptions`.
+        """
         return self._upload((), (interactions, users, items), name, options)
 
     def append(
@@ -87,7 +106,16 @@ class Datasets(CancellableJobs[Dataset]):
         name: str | None = None,
         options: Fields = None,
     ) -> Dataset:
-        """The next version, built on the latest whichever one `id` names. It has its own id."""
+        """Add to a dataset. This makes a new version of it, which has its own id.
+
+        Args:
+            id: Any version of the dataset. The new version always builds on the latest one.
+            interactions: A path or a DataFrame with one row for each event or rating.
+            users: The users' attributes, and their consent in `allow_inference`.
+            items: The items' titles, categories and other columns.
+            name: A label for people.
+            options: How to read the files. See `fairrec.reading.options.DatasetOptions`.
+        """
         return self._upload((id, "versions"), (interactions, users, items), name, options)
 
     def _upload(
@@ -104,10 +132,18 @@ class Datasets(CancellableJobs[Dataset]):
 
 
 class Runs(CancellableJobs[Run]):
+    """Jobs that train or take a model, correct it, and audit it."""
+
     model = Run
 
     def create(self, dataset_id: str, spec: Fields = None, **settings: Any) -> Run:
-        """The fields of `fairrec.spec.RunSpec`, as a whole, as keywords, or both."""
+        """Start training, correcting and auditing a model.
+
+        Args:
+            dataset_id: The dataset to train on.
+            spec: The run's settings, as a `fairrec.RunSpec` or a dictionary.
+            settings: Further fields of `spec` as keywords. They take precedence.
+        """
         return self._start(json=as_json(spec) | settings | {"dataset_id": dataset_id})
 
     def correct_outside(
@@ -119,33 +155,59 @@ class Runs(CancellableJobs[Run]):
         options: Fields = None,
         **settings: Any,
     ) -> Run:
-        """Fit a correction to another system's candidates, for `Client.rerank` to apply.
+        """Start fitting a correction to your own model, which `Client.rerank` can then apply.
 
-        The settings are as for `create`, and `options` are `fairrec.reading.options.FileOptions`.
+        Args:
+            dataset_id: The dataset with the users' attributes and histories.
+            scores: A path or a DataFrame with `user_id`, `item_id`, and `score` or `rank`.
+            spec: The run's settings, as a `fairrec.RunSpec` or a dictionary.
+            options: How to read the file. See `fairrec.reading.options.FileOptions`.
+            settings: Further fields of `spec` as keywords. They take precedence.
         """
         spec = as_json(spec) | settings | {"dataset_id": dataset_id}
         return self._start_with_scores("outside", scores=scores, spec=spec, options=options)
 
     def history(self, id: str) -> list[Step]:
-        """The curve so far."""
+        """Fetch the training curve of the run `id`, as far as it has come."""
         return list(map(Step.model_validate, self._connection.get("runs", id, "history")["items"]))
 
     def predictions(
         self, id: str, to: str | Path, format: Literal["csv", "parquet"] = "csv"
     ) -> Path:
-        """Save the test rows with their scores."""
+        """Save the test rows of the run `id`, with their scores, to the path `to` in `format`."""
         return self._download(id, "predictions", to, format=format)
 
+    def lists(
+        self,
+        id: str,
+        to: str | Path,
+        format: Literal["csv", "parquet"] = "csv",
+        *,
+        evaluation: Literal["served", "test", "baseline"] = "served",
+    ) -> Path:
+        """Save the lists that were judged, as `user_id`, `item_id` and `rank`.
+
+        Args:
+            id: The run's id.
+            to: The file to write.
+            format: The file's format.
+            evaluation: `served` gives the lists that the verdict is about. `test` gives those whose
+                accuracy was measured on the test rows, and `baseline` those before the correction.
+        """
+        return self._download(id, "lists", to, format=format, evaluation=evaluation)
+
     def report(self, id: str, to: str | Path) -> Path:
-        """Save the report, one HTML page."""
+        """Save the report of the run `id` to the path `to`, as one HTML page."""
         return self._download(id, "report", to)
 
     def bias_table(self, id: str, to: str | Path) -> Path:
-        """Save the counts, rates and impact ratios of the `selection_rate` requirements, as CSV."""
+        """Save the bias-audit table of the run `id` to the path `to`, as CSV."""
         return self._download(id, "bias-table", to)
 
 
 class Experiments(CancellableJobs[Experiment]):
+    """Grids of runs, with their results averaged over seeds."""
+
     model = Experiment
 
     def create(
@@ -157,20 +219,36 @@ class Experiments(CancellableJobs[Experiment]):
         name: str | None = None,
         **settings: Any,
     ) -> Experiment:
-        """One run for each combination in `grid`. They share `base` and the keywords."""
+        """Start one run for each combination of the values in `grid`.
+
+        Args:
+            dataset_id: The dataset to train on.
+            grid: The values to try for each setting, as in `{"seed": [0, 1, 2]}`.
+            base: The settings that all runs share.
+            name: A label for people.
+            settings: Further fields of `base` as keywords. They take precedence.
+        """
         shared = as_json(base) | settings | {"dataset_id": dataset_id}
         return self._start(json={"base": shared, "grid": grid, "name": name})
 
     def results(self, id: str, to: str | Path) -> Path:
-        """Save the rows as CSV."""
+        """Save the table of the experiment `id` to the path `to`, as CSV."""
         return self._download(id, "results", to)
 
     def plot(self, id: str, to: str | Path, metric: Metric | None = None) -> Path:
-        """Save a plot as SVG. Default: of the gap that the runs' criterion names."""
+        """Save a plot of an experiment as SVG.
+
+        Args:
+            id: The experiment's id.
+            to: Where to save the plot.
+            metric: What to plot. The default is the gap of the runs' first requirement.
+        """
         return self._download(id, "plot", to, **({"metric": metric} if metric else {}))
 
 
 class Audits(CancellableJobs[Audit]):
+    """Jobs that judge another system's scores or lists."""
+
     model = Audit
 
     def create(
@@ -182,20 +260,30 @@ class Audits(CancellableJobs[Audit]):
         options: Fields = None,
         **settings: Any,
     ) -> Audit:
-        """Audit another system's scores or lists, with the fields of `fairrec.spec.AuditSpec`."""
+        """Start an audit of your own model's scores or lists.
+
+        Args:
+            dataset_id: The dataset with the users' attributes and histories.
+            scores: A path or a DataFrame with `user_id`, `item_id`, and `score` or `rank`.
+            spec: The requirements, as a `fairrec.AuditSpec` or a dictionary.
+            options: How to read the file. See `fairrec.reading.options.FileOptions`.
+            settings: Further fields of `spec` as keywords. They take precedence.
+        """
         spec = as_json(spec) | settings | {"dataset_id": dataset_id}
         return self._start_with_scores(scores=scores, spec=spec, options=options)
 
     def report(self, id: str, to: str | Path) -> Path:
-        """Save the report, one HTML page."""
+        """Save the report of the audit `id` to the path `to`, as one HTML page."""
         return self._download(id, "report", to)
 
     def bias_table(self, id: str, to: str | Path) -> Path:
-        """Save the counts, rates and impact ratios of the `selection_rate` requirements, as CSV."""
+        """Save the bias-audit table of the audit `id` to the path `to`, as CSV."""
         return self._download(id, "bias-table", to)
 
 
 class Exports(CancellableJobs[Export]):
+    """Jobs that write every user's list to one file."""
+
     model = Export
 
     def create(
@@ -204,21 +292,33 @@ class Exports(CancellableJobs[Export]):
         k: int = 10,
         *,
         format: Literal["parquet", "csv"] = "parquet",
-        exclude_seen: bool = True,
+        exclude_seen: bool | None = None,
         candidates: Iterable[Id] | None = None,
         exclude: Iterable[Id] | None = None,
         categories: Sequence[str] | None = None,
     ) -> Export:
-        """Every user's top `k`, from a run or an alias."""
+        """Start making every user's list. `download` then saves them.
+
+        Args:
+            model: An alias, or a run's id.
+            k: The length of each list.
+            format: The file's format.
+            exclude_seen: Whether to leave out the items that a user already has. Default: yes,
+                unless the run has `repeats`.
+            candidates: If given, only these items are ranked.
+            exclude: Items that are never listed.
+            categories: If given, only items in one of these categories are listed.
+        """
         body = {"model": model, "k": k, "format": format, "exclude_seen": exclude_seen}
         return self._start(json=body | item_filters(candidates, exclude, categories))
 
     def download(self, id: str, to: str | Path) -> Path:
+        """Save the file of the export `id` to the path `to`."""
         return self._download(id, "file", to)
 
 
 class Erasures(Jobs[Erasure]):
-    """Name either a `dataset_id`, which stands for all its versions, or `all_datasets`."""
+    """Jobs that remove users from everything that the service stores."""
 
     model = Erasure
 
@@ -231,7 +331,15 @@ class Erasures(Jobs[Erasure]):
         all_datasets: bool = False,
         attributes: Sequence[str] | None = None,
     ) -> Erasure:
-        """Remove users, their attributes or their consent from datasets and their models."""
+        """Start erasing users from datasets and their models. This cannot be undone.
+
+        Args:
+            user_ids: One user or up to 10,000.
+            what: Whether to erase the whole user, their attributes, or only their consent.
+            dataset_id: The dataset to apply this to, with all its versions.
+            all_datasets: Apply this to every dataset instead.
+            attributes: With `what="attribute"`, the attributes to erase. The default is all.
+        """
         people = _people(user_ids, dataset_id, all_datasets)
         return self._start(json=people | {"what": what, "attributes": attributes})
 
@@ -242,7 +350,16 @@ class Erasures(Jobs[Erasure]):
         dataset_id: str | None = None,
         all_datasets: bool = False,
     ) -> int:
-        """Let later uploads hold erased users again. Gives the number of tombstones lifted."""
+        """Let later uploads include erased users again. Nothing that was erased comes back.
+
+        Args:
+            user_ids: One user or up to 10,000.
+            dataset_id: The dataset to apply this to, with all its versions.
+            all_datasets: Apply this to every dataset instead.
+
+        Returns:
+            How many tombstones were removed. A tombstone is what keeps an erased user out.
+        """
         people = _people(user_ids, dataset_id, all_datasets)
         return int(
             self._connection.send("POST", "erasures", "lift", json=people).json()["tombstones"]

@@ -32,7 +32,7 @@ class ListEvidence(ABC):
     panel: Ints
     """The lists whose accuracy chooses the strength; empty without labels."""
     user_vectors: Floats | None = None
-    """The model's own, if it can take the correction in."""
+    """The model's own user vectors, if the correction can be folded into the model."""
 
     @abstractmethod
     def top(self, correction: Correction | None, lists: Ints, length: int) -> tuple[Ints, Floats]:
@@ -43,7 +43,7 @@ class ListEvidence(ABC):
         """The mean, given the first k items of the `panel`'s lists."""
 
     def place_counts(self, lists: Ints, items: Ints) -> Floats:
-        """For how many places of a served list each of these is expected to count."""
+        """How many places of a served list each of these items is expected to fill."""
         return np.where(items != NO_ITEM, 1.0, 0.0)
 
 

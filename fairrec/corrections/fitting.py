@@ -46,10 +46,13 @@ def fit_correction(
     return Search(path, spec.accuracy_budget, passes, headroom, on_step, spec.method).run()
 
 
-def correction_path(evidence: Evidence, targets: list[Target]) -> Path:
+def correction_path(
+    evidence: Evidence, targets: list[Target], earlier: Correction | None = None
+) -> Path:
+    """`earlier` is a correction for the same targets, whose summaries of histories are reused."""
     if isinstance(evidence, ScoreEvidence):
         return ScorePath(evidence, targets)
-    return ListPath(evidence, targets)
+    return ListPath(evidence, targets, earlier)
 
 
 def uncorrected_validation(evidence: Evidence, spec: RunSpec) -> Validation | None:

@@ -29,10 +29,10 @@ class Candidates:
 
 @dataclass(frozen=True, eq=False)
 class Correction(Stored, ABC):
-    """It is fitted to a model's output, stored beside the model, and applied when serving.
+    """An adjustment that is fitted to a model's output, stored beside it, and applied in serving.
 
-    What it holds about a user comes from the user's history alone. Any view of the user's group
-    is worked out from that in memory, and only with `consent`.
+    What it holds about a user comes from the user's history alone. Any estimate of the user's group
+    is computed from that in memory, and only with `consent`.
     """
 
     consent: Mask
@@ -58,7 +58,7 @@ class Correction(Stored, ABC):
 
     def with_items(self, table: "pa.Table", numbers: Ints) -> Self:
         """The correction once the items with these `numbers` are as in `table`, which has columns
-        of `Dataset.item_table`. Numbers past the last add items. Empty cells change nothing."""
+        of `Dataset.item_table`. Numbers past the last add items."""
         return self
 
     def without_consent(self, users: Ints | slice) -> Self:

@@ -33,11 +33,16 @@ class Fitted:
     frontier: list[Candidate] = field(default_factory=list)
     budget_needed: Callable[[int], float | None] = lambda requirement: None
     """Searches on, past the budget, for the least one that meets this requirement."""
+    given_strength: float = 0.0
+    """Where no search was made: the strength that was taken over from an earlier run."""
+    insist: "Callable[[], Fitted] | None" = None
+    """Where the search was skipped, or the base model was kept as it passed: searches after all."""
 
     @property
     def strength(self) -> float:
         """Of the chosen candidate; 0 for the base model."""
-        return next((candidate.strength for candidate in self.frontier if candidate.chosen), 0.0)
+        chosen = (candidate.strength for candidate in self.frontier if candidate.chosen)
+        return next(chosen, self.given_strength)
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,7 @@ class Trial:
 
     @property
     def is_settled(self) -> bool:
-        """Whether the gaps are lost in their own uncertainty."""
+        """Whether the gaps are too small to tell apart from their own uncertainty."""
         return self.risk <= NEAR_BEST * sum(float(g.sd.max(initial=0)) ** 2 for g in self.gaps)
 
 
@@ -88,7 +93,7 @@ class Path(ABC):
         """Strength 0 gives the base model. `within_budget` is left to the caller."""
 
     def walk_to(self, strength: float) -> Correction | None:
-        for weaker in (each for each in self.strengths if each < strength):
+        for weaker in (0.0, *(each for each in self.strengths if each < strength)):
             self.trial(weaker)
         return self.trial(strength).correction
 
@@ -118,11 +123,11 @@ class Budget:
 
 
 class Search:
-    """With labels: the weakest correction that is about as fair as any inside the budget.
-    Without: the weakest that passes. A base model that passes is kept as it is.
+    """Finds the strength of a correction. A base model that already passes is left as it is.
 
-    `headroom` is the share of each bound that a pass without labels must stay within, so that it
-    also holds on rows that were held out.
+    With labels, it takes the weakest correction that is about as fair as any within the accuracy
+    budget. Without labels, it takes the weakest that passes. That pass must stay within the share
+    `headroom` of each bound, so that it also holds on the rows that were held out.
     """
 
     def __init__(
@@ -134,9 +139,10 @@ class Search:
         self.budget = Budget.of(self.trials[0].candidate, share)
         self._met: dict[float, list[bool]] = {}
 
-    def run(self) -> Fitted:
+    def run(self, *, keep_base: bool = True) -> Fitted:
         chosen = self.trials[0]
-        if not all(self._meets(chosen)):
+        chosen.candidate.chosen, passes = False, keep_base and all(self._meets(chosen))
+        if not passes:
             chosen = self._inside_budget() if self.budget else self._weakest_passing()
         chosen.candidate.chosen = True
         self.trials.sort(key=lambda trial: trial.candidate.strength)
@@ -148,6 +154,7 @@ class Search:
             correction=chosen.correction,
             frontier=frontier,
             budget_needed=partial(self._budget_needed, budget, chosen),
+            insist=partial(self.run, keep_base=False) if passes else None,
         )
 
     def _inside_budget(self) -> Trial:

@@ -1,7 +1,7 @@
-"""Summaries of histories, and the linear view of groups that a stored correction takes from them.
+"""Summaries of users' histories, from which a stored correction predicts their groups.
 
-The classifier's view of a person is never stored. A correction keeps each user's summary, in which
-no answer has a part, and a few weights that are shared by all users of a fold.
+The prediction for one person is never stored. A correction keeps each user's summary, which does
+not depend on any answer, and a few weights that all users of a fold share.
 """
 
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ class Summaries:
 
 
 def common_consent(targets: list[Target]) -> Mask:
-    """The users whose correction may use a view of their groups."""
+    """The users whose correction may use a prediction of their groups."""
     masks = [target.group_model.membership.consent for target in targets]
     consent: Mask = np.all([mask for mask in masks if mask.any()] or masks, axis=0)
     return consent

@@ -155,7 +155,10 @@ class Exposure(ListCriterion):
         cluster, examples = self._clusters
         names = [f"Items like {catalogue.item_ids[item]}" for item in examples]
         judged += Categories.numbered(names, np.where(bare, cluster, -1))
-        note += "The most listed were judged alone, and all in clusters that the same users choose."
+        note += (
+            "The most listed of them were each judged alone, and all were also judged in clusters "
+            "of items that the same users choose."
+        )
         return _Chosen(judged, others, unknown | (bare & (cluster < 0) & (place < 0)), fine, note)
 
     @cached_property

@@ -1,14 +1,25 @@
 """Rows of interactions, their filters, and their split into training, validation and test."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from fairrec.data.ordering import stable_order, user_blocks
 from fairrec.errors import FairrecError
 from fairrec.spec import SplitSpec
 from fairrec.types import Ints, Mask
+
+if TYPE_CHECKING:
+    from fairrec.models.history import History
+
+DAY = 86_400_000
+HORIZON = 14 * DAY
+"""The longest test period that is chosen where there are users enough. A list is rarely served
+for longer, and over a longer period more of any list comes true."""
+SPANNING_USERS = 200
+"""With fewer users on both sides of a cut, NDCG is off by a fifth or more through chance alone."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +31,8 @@ class Rows:
     positive: Mask
     n_users: int
     n_items: int
+    history: "History | None" = None
+    """The positive events behind the rows. None stands for the positive pairs, in no order."""
 
     def __len__(self) -> int:
         return len(self.user)
@@ -53,7 +66,9 @@ class Learnable:
     validation: Rows
     both: Rows
     held_out: Mask
-    """Which of `both` are the validation rows."""
+    """Which of `both` are not in `train`."""
+    available: Mask | None = None
+    """The items that could be listed when the validation rows begin. None: all."""
 
 
 @dataclass(frozen=True)
@@ -62,33 +77,123 @@ class Split:
     test: Rows
 
 
+@dataclass(frozen=True)
+class Parts:
+    """Which rows or events train, and which are for the test. The others are for validation."""
+
+    train: Mask
+    test: Mask
+    validation_from: int | None = None
+    test_from: int | None = None
+    """Where that part starts at one moment for everyone: that moment, in milliseconds."""
+
+    def among(self, marked: Mask) -> Self:
+        """For a longer column, of which these are the `marked` places."""
+        train, test = np.zeros((2, len(marked)), bool)
+        train[marked], test[marked] = self.train, self.test
+        return replace(self, train=train, test=test)
+
+
 def split_rows(rows: Rows, timestamp: Ints | None, spec: SplitSpec, seed: int) -> Split:
-    """Hold out a share of each user's rows; a user's first row always trains."""
+    """Hold out a share of each user's rows."""
+    parts = hold_out(rows.user, rows.positive, timestamp, spec, seed)
+    held_out = ~parts.train & ~parts.test
+    train, validation, both = map(rows.where, (parts.train, held_out, ~parts.test))
+    split = Split(Learnable(train, validation, both, held_out[~parts.test]), rows.where(parts.test))
+    require_held_out(split)
+    return split
+
+
+def require_held_out(split: Split) -> None:
+    if not len(split.learnable.validation) or not len(split.test):
+        raise FairrecError(
+            "too_few_interactions",
+            "No rows are left for validation and test, because each user's first row is kept for "
+            "training. Upload more interactions for each user, or change `split`.",
+        )
+
+
+def hold_out(
+    user: Ints, positive: Mask, timestamp: Ints | None, spec: SplitSpec, seed: int
+) -> Parts:
+    """A share of each user's rows, which are sorted by user. A user's first row always trains."""
     random = np.random.default_rng([seed, 0])
-    cell = rows.user.astype(np.int64)
-    if spec.by == "stratified":
-        cell = 2 * cell + rows.positive
-    order = np.argsort(cell << 32 | random.integers(2**32, size=len(rows)))
+    cell = 2 * user.astype(np.int64) + positive if spec.by == "stratified" else user
+    keys = [cell, random.integers(2**32, size=len(user))]
     if spec.by == "time":
         assert timestamp is not None
-        order = order[np.lexsort((timestamp[order], cell[order]))]
+        keys.insert(1, timestamp)
     sizes = np.bincount(cell)
-    rank = np.empty(len(rows), np.int32)
-    rank[order] = np.arange(len(rows)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    rank, starts = np.empty(len(user), np.int32), np.cumsum(sizes) - sizes
+    for block in user_blocks(user):
+        order = stable_order(*(key[block] for key in keys))
+        rank[block][order] = np.arange(block.start, block.stop) - starts[cell[block][order]]
 
     # Rounding at random keeps the shares right on histories too short to hold them exactly.
     jitter = random.random((2, len(sizes)))
     held_out = np.minimum(np.floor(sizes * (spec.validation + spec.test) + jitter[0]), sizes - 1)
     tested = np.floor(held_out * spec.test / (spec.validation + spec.test) + jitter[1])
     in_train = rank < (sizes - held_out).astype(np.int32)[cell]
-    in_test = rank >= (sizes - tested).astype(np.int32)[cell]
-    train, validation, both = map(rows.where, (in_train, ~in_train & ~in_test, ~in_test))
-    learnable = Learnable(train, validation, both, ~in_train[~in_test])
-    split = Split(learnable, rows.where(in_test))
-    if not len(learnable.validation) or not len(split.test):
-        raise FairrecError(
-            "too_few_interactions",
-            "No rows are left for validation and test, as each user's first row trains. "
-            "Bring more interactions for each user, or raise the shares in `split`.",
-        )
-    return split
+    return Parts(in_train, rank >= (sizes - tested).astype(np.int32)[cell])
+
+
+def hold_out_by_time(
+    user: Ints,
+    positive: Mask,
+    timestamp: Ints,
+    spec: SplitSpec,
+    seed: int,
+    cut: int | None = None,
+    known_until: int | None = None,
+) -> Parts:
+    """The events after a cut in time where enough users span it, and otherwise each user's latest.
+
+    The events are sorted by user and then time. Without a stated `cut`, the test starts after
+    `known_until` if it can.
+    """
+    if cut is None:
+        cut = _late_cut(user, positive, timestamp, spec.test)
+        if known_until is not None and (cut is None or cut <= known_until):
+            cut = _cut_after(known_until, user, positive, timestamp, spec.test) or cut
+    if cut is None:
+        return hold_out(user, positive, timestamp, spec, seed)
+    test = timestamp >= cut
+    before = user[~test], positive[~test], timestamp[~test]
+    share = spec.validation / (1 - spec.test)
+    if (earlier_cut := _late_cut(*before, share)) is not None:
+        return Parts(timestamp < earlier_cut, test, earlier_cut, cut)
+    no_test = spec.model_copy(update={"validation": share, "test": 0})
+    return Parts(hold_out(*before, no_test, seed).among(~test).train, test, None, cut)
+
+
+def _late_cut(user: Ints, positive: Mask, timestamp: Ints, share: float) -> int | None:
+    """A moment with at most this share of the events after it, if enough users span it."""
+    starts = timestamp[np.flatnonzero(np.diff(user, prepend=-1))]
+    if np.count_nonzero(starts == starts.min()) > len(starts) / 2 and len(starts) > 1:
+        return None  # These are places in each user's history, and not times.
+    place = min(int(len(timestamp) * (1 - share)), len(timestamp) - 1)
+    by_share = int(np.partition(timestamp, place)[place]) + 1
+    recent = max(by_share, int(timestamp.max()) - HORIZON + 1)
+    for cut, needed in (recent, 2 * SPANNING_USERS), (by_share, SPANNING_USERS):
+        if _spanning(user, positive, timestamp, cut) >= needed:
+            return cut
+    return None
+
+
+def _cut_after(
+    moment: int, user: Ints, positive: Mask, timestamp: Ints, share: float
+) -> int | None:
+    """Half of the later events train if they can, so that the test shows what they teach."""
+    later = timestamp[timestamp > moment]
+    for cut in (int(np.median(later)) + 1, moment + 1) if len(later) else ():
+        is_late = np.count_nonzero(later >= cut) <= share * len(timestamp)
+        if is_late and _spanning(user, positive, timestamp, cut) >= SPANNING_USERS:
+            return cut
+    return None
+
+
+def _spanning(user: Ints, positive: Mask, timestamp: Ints, cut: int) -> int:
+    """How many users have an event before the cut, and a positive one from it on."""
+    first = np.flatnonzero(np.diff(user, prepend=-1))
+    liked_later = np.logical_or.reduceat(positive & (timestamp >= cut), first)
+    return int(np.count_nonzero(liked_later & (timestamp[first] < cut)))

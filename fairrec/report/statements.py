@@ -255,12 +255,13 @@ class Statement:
             return None
         if spec.method == "mf":
             return "No correction was applied. The posterior method is the one to try first."
-        held_out = result.test.requirements[self.index]
-        if not result.validation or held_out.verdict == "pass":
+        if not result.validation or (self.finding.reason and self.finding.verdict != "fail"):
             return None
         allowed = f"The correction was allowed to cost {100 * spec.accuracy_budget:g}% of accuracy"
-        if held_out.budget_needed:
-            return f"{allowed}. A budget of {100 * held_out.budget_needed:g}% met it in trials."
-        if spec.fine_tunes or not held_out.users:  # No larger budget was searched.
+        if needed := self.finding.budget_needed:
+            return f"{allowed}. A budget of {100 * needed:g}% met it in trials."
+        if result.test.requirements[self.index].verdict == "pass":
+            return None
+        if spec.fine_tunes or not self.finding.users:  # No larger budget was searched.
             return f"{allowed}. A larger budget may narrow the gap."
         return f"{allowed}, and no larger budget was found that would meet this requirement."

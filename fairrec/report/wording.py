@@ -101,18 +101,22 @@ def headline(spec: AuditSpec, result: AuditResult) -> str:
         return "No attribute was named, so accuracy was measured and fairness was not."
     if not result.decisive.verdict or not counts:
         return f"The gap between the groups by {attribute_name(spec)} could not be measured."
-    model = "model" if result.decisive is result.test else "served model"
+    if result.decisive.verdict == "inconclusive" and counts["pass"] == counts.total():
+        return "The requirements that could be measured are met, but others could not be measured."
+    model = "the model" if result.decisive is result.test else "the served model"
+    model = "what was served" if result.data.live else model
+    subject = model.capitalize()
     if counts.total() == 1:
         requirement = f"the fairness requirement for {attribute_name(spec)}"
         return {
-            "pass": f"The {model} meets {requirement}.",
-            "fail": f"The {model} does not meet {requirement}.",
-            "inconclusive": f"The data cannot tell whether the {model} meets {requirement}.",
+            "pass": f"{subject} meets {requirement}.",
+            "fail": f"{subject} does not meet {requirement}.",
+            "inconclusive": f"The data cannot tell whether {model} meets {requirement}.",
         }[result.decisive.verdict]
     if counts["pass"] == counts.total():
-        return f"The {model} meets each of the {counts.total()} fairness requirements."
+        return f"{subject} meets each of the {counts.total()} fairness requirements."
     return (
-        f"The {model} meets {counts['pass'] or 'none'} of the {counts.total()} fairness "
+        f"{subject} meets {counts['pass'] or 'none'} of the {counts.total()} fairness "
         "requirements."
         + f" It fails {counts['fail']}." * bool(counts["fail"])
         + f" For {counts['inconclusive']}, the data cannot tell." * bool(counts["inconclusive"])
@@ -126,13 +130,56 @@ def tested(spec: AuditSpec, result: AuditResult) -> str:
     k = data.list_length or spec.k
     subjects = dict.fromkeys(each.criterion.about for each in statements(spec, result))
     what = " and ".join(subjects).replace("lists", f"top {k} lists") or "accuracy"
+    lists = f", in {data.lists:,} lists" if data.lists else ""
+    if data.live and not subjects:
+        return "Nothing that the alias served in this period could be judged."
+    if data.live:
+        return f"The {what} that the alias served in this period: {size}{lists}."
     if not is_outside(spec):
         return f"The {what} of a model that fairrec trained on a dataset with {size}."
     if not data.dataset_fingerprint:  # 0.1.0 kept the dataset's figures, and not the file's.
         output = result.decisive.covers or "output"
         return f"The {output} of another system's model, for a dataset with {size}."
-    lists = f", in {data.lists:,} lists" if data.lists else ""
     return f"The {what} of another system's model, from a file with {size}{lists}."
+
+
+def judged_rows(spec: AuditSpec, result: AuditResult) -> list[str]:
+    """Which events a trained model learned from, and which rows and items its figures are about."""
+    data = result.data
+    if not isinstance(spec, RunSpec) or data.test_rows is None:
+        return []
+    sentences = []
+    if data.events is not None and spec.event_weights:
+        weights = sorted(spec.event_weights.items(), key=lambda pair: pair[1])
+        each = ", ".join(f"{kind} {weight:g}" for kind, weight in weights)
+        sentences.append(f"It learned from {data.events:,} events, with these weights: {each}.")
+    if data.events_ignored:
+        sentences.append(f"{data.events_ignored:,} events that show no interest were left out.")
+    if data.events_before_window:
+        sentences.append(
+            f"{data.events_before_window:,} events from before the last {spec.window_days:g} days "
+            "were not learned from."
+        )
+    held_out = "drawn at random from each user's rows"
+    if data.test_from and data.until:
+        held_out = f"those from {data.test_from:%Y-%m-%d} to {data.until:%Y-%m-%d}"
+    elif spec.split.by == "time":
+        held_out = "each user's latest"
+    users = f" of {data.test_users:,} users" if spec.objective == "ranking" else ""
+    sentences.append(
+        f"Accuracy was measured on {data.test_rows:,} test rows{users}, which are {held_out}."
+    )
+    if spec.objective == "ranking":
+        have = "may hold" if spec.repeats else "leave out"
+        sentences.append(f"Lists {have} the items that a user has already had.")
+    if data.available_at:
+        sentences.append(
+            f"They were judged on the {data.items_available:,} items that were available on "
+            f"{data.available_at:%Y-%m-%d}."
+        )
+    if data.items_without_rows:
+        sentences.append(f"{data.items_without_rows:,} items have no rows yet.")
+    return sentences
 
 
 def total(users: UserCounts) -> int:
@@ -157,7 +204,7 @@ def what_changed(spec: AuditSpec, result: AuditResult) -> str:
     baseline, test = baseline_of(spec, result), result.test
     if not (baseline and isinstance(result, RunResult)):
         return "Nothing. The model was measured as it is, and no correction was applied."
-    if result.frontier and result.chosen.get("strength") == 0:
+    if result.chosen.get("strength") == 0:
         return "Nothing. The model already passed in trials, or no affordable correction helped."
     sentences = [f"fairrec corrected the model's {test.covers} to bring the groups closer."]
     if cost := change(test, baseline, main_metric(result)):
@@ -177,7 +224,8 @@ def not_covered(spec: AuditSpec, result: AuditResult) -> list[str]:
     subjects = {each.criterion.about for each in found}
     lines = []
     if "lists" in subjects:
-        lines.append("Lists of another length, and lists that are filtered or re-ranked later.")
+        later = "" if result.data.live else ", and lists that are filtered or re-ranked later"
+        lines.append(f"Lists of another length{later}.")
     else:
         lines.append("What is in anyone's list: equal scores can go with very different lists.")
     if "scores" not in subjects:
@@ -191,9 +239,16 @@ def not_covered(spec: AuditSpec, result: AuditResult) -> list[str]:
                 f"{each.users.left_out:,} users whose group by {each.attribute} is too rare to "
                 "compare."
             )
-    if result.decisive is not result.test:
+    if "lists" in subjects and result.data.available_at:
+        lines.append("Lists on a later day, when items have expired and new ones have arrived.")
+    if "lists" in subjects and (result.data.events_ignored or result.data.events_before_window):
+        lines.append("The lists of users who have no event that counts.")
+    if "scores" in subjects and result.decisive is not result.test:
         lines.append("Rows that the served model has not seen, as it was trained on all of them.")
-    lines.append("Other attributes, single users, new users and data that arrives later.")
+    if result.data.live:
+        lines.append("Other attributes, and single users.")
+    else:
+        lines.append("Other attributes, single users, new users and data that arrives later.")
     lines.append("Whether any law is complied with.")
     return list(filter(None, dict.fromkeys(lines)))
 

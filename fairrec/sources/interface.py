@@ -32,6 +32,10 @@ class Source(ABC):
     """As `Search` takes it."""
     notes: list[str]
 
+    @property
+    def judged_users(self) -> Mask:
+        return self.rows.counts > 0
+
     @abstractmethod
     def summary(self) -> DataSummary: ...
 

@@ -1,24 +1,27 @@
 """A model that fairrec has trained, as the source of what is corrected and judged."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from fairrec.corrections.evidence import ListEvidence, ScoreEvidence, corrected_scores
+from fairrec.corrections.evidence import ScoreEvidence, corrected_scores
 from fairrec.corrections.fitting import Evidence
 from fairrec.corrections.interface import Correction
 from fairrec.corrections.lists.correction import ListCorrection
 from fairrec.data.split import Rows
-from fairrec.models.accuracy import Panel, is_among, judge_lists, top_lists
-from fairrec.models.interface import Model, TrainableModel
+from fairrec.models.accuracy import is_among, judge_lists
+from fairrec.models.interface import TrainableModel
 from fairrec.output import ListAccuracy, Lists, Output, Scores
 from fairrec.recommender import Recommender
 from fairrec.recommender.building import build_recommender
+from fairrec.recommender.usage import Usage
 from fairrec.results import DataSummary
 from fairrec.sources.interface import Source
-from fairrec.sources.study import Study
-from fairrec.types import Floats, Ints, Mask
+from fairrec.sources.model_lists import ListMaker, ModelLists
+from fairrec.sources.study import Setting, Study
+from fairrec.types import Mask
 
 HELD_OUT_WEIGHT = 4
 """For how many training rows a validation row counts, as scores on unseen rows differ a little."""
@@ -27,29 +30,43 @@ MAX_STAND_IN = 2.0
 
 
 class TrainedSource(Source):
-    def __init__(self, study: Study, model: TrainableModel, *, refitted: bool = False) -> None:
-        """A `refitted` model has been trained on all rows."""
-        self.study, self.model, self.refitted = study, model, refitted
+    """The model that is tested. Without `refit` it is also the one that is served."""
+
+    def __init__(self, study: Study, model: TrainableModel) -> None:
+        self.study, self.model = study, model
         self.catalogue, self.known_items = study.dataset, study.dataset.n_items
         self.histories, self.rows, self.notes = study.split.learnable.both, study.rows, []
+        self._tested = ListMaker(model, study.test, study.spec)
+        self._shown = self._tested
+        if not (study.spec.refit and study.spec.objective == "ranking"):
+            self._shown = ListMaker(model, study.served, study.spec)
+
+    @property
+    def judged_users(self) -> Mask:
+        return self._shown.setting.users
 
     def summary(self) -> DataSummary:
-        return DataSummary(
-            users=np.count_nonzero(self.rows.counts),
-            items=self.rows.n_items,
-            interactions=len(self.rows),
-            fingerprint=self.study.given.fingerprint,
-        )
+        return self.study.summary.model_copy()
 
     def evidence(self) -> Evidence:
-        learnable = self.study.split.learnable
-        if self.study.spec.objective == "ranking":
-            return _ModelLists(self.study, self.model, self.refitted)
-        validation = self._scores(learnable.validation)
-        if self.refitted:
-            return ScoreEvidence(self._scores(self.rows), np.ones(len(self.rows)), validation)
-        weight = np.where(learnable.held_out, HELD_OUT_WEIGHT, 1.0)
-        return ScoreEvidence(self._scores(learnable.both), weight, validation)
+        """With validation rows, on which to choose a strength."""
+        study, learnable = self.study, self.study.split.learnable
+        if study.spec.objective == "rating":
+            weight = np.where(learnable.held_out, HELD_OUT_WEIGHT, 1.0)
+            validation = self._scores(learnable.validation)
+            return ScoreEvidence(self._scores(learnable.both), weight, validation)
+        split, maker = study.spec.split, ListMaker(self.model, study.validation, study.spec)
+        stand_in = min(split.test / split.validation, MAX_STAND_IN)
+        return ModelLists(maker, learnable.validation, -stand_in if study.corrects_once else 1)
+
+    def final_evidence(self) -> Evidence:
+        """For a strength that has been chosen."""
+        if self.study.spec.objective == "rating":
+            return self.evidence()
+        if self._shown is self._tested:
+            return ModelLists(self._shown)
+        setting = replace(self.study.test, available=self.study.served.available)
+        return ModelLists(ListMaker(self.model, setting, self.study.spec))
 
     def output(self, correction: Correction | None, users: Mask | None = None) -> Output:
         scores = None
@@ -57,18 +74,37 @@ class TrainedSource(Source):
             scores = corrected_scores(self._test_scores, correction)
         if not isinstance(correction, ListCorrection):  # Nobody's list changes.
             return Output(scores, *self._base_lists)
-        model = correction.applied_to(self.model)
         if users is None:
-            return Output(scores, *self._lists(model))
-        owners = np.flatnonzero(users)
-        items = model.top_k(owners, self.study.spec.k, seen=self.study.seen)[0]
-        return Output(lists=Lists(owners, items, len(users)))
+            return Output(scores, self.shown_lists(correction), self.accuracy(correction))
+        return Output(lists=self._shown.of_users(correction, users))
 
-    def recommender(self, correction: Correction | None) -> Recommender:
-        study, kind = self.study, self.study.spec.model.kind
-        return build_recommender(
-            kind, self.model, correction, study.seen, study.dataset, study.given
-        )
+    def tested_lists(self, correction: Correction | None) -> Lists:
+        """The lists whose accuracy is measured, which may hold their users' test items."""
+        return self._tested.lists(correction)
+
+    def shown_lists(self, correction: Correction | None) -> Lists:
+        """The lists whose fairness is judged."""
+        study, shown, tested = self.study, self._shown, self._tested
+        if shown is tested or not _only_test_rows_differ(study, shown.setting, tested.setting):
+            return shown.lists(correction)
+        lists = tested.lists(correction)
+        stale = is_among(lists.items, study.split.test, lists.user).any(axis=1)
+        if isinstance(correction, ListCorrection):
+            # A re-ranked list depends on candidates beyond its end.
+            stale |= correction.applied_to(self.model).reranked(lists.user)
+        return shown.lists(correction, like=lists, stale=stale)
+
+    def accuracy(self, correction: Correction | None) -> ListAccuracy:
+        lists = self.tested_lists(correction)
+        quality = judge_lists(lists.items, self.study.split.test, lists.user)
+        return ListAccuracy.of(lists, quality.judged, quality.ndcg, quality.recall)
+
+    def recommender(self, correction: Correction | None, seen: Rows | None = None) -> Recommender:
+        study, spec = self.study, self.study.spec
+        usage = Usage(spec.event_weights or {}, spec.positive_above, bool(spec.repeats))
+        seen = study.seen if seen is None else seen
+        parts = self.model, correction, seen, study.dataset, study.given
+        return build_recommender(spec.model.kind, *parts, usage)
 
     def predictions(self, correction: Correction | None) -> pa.Table:
         rows, model = self.study.split.test, self.model
@@ -91,45 +127,27 @@ class TrainedSource(Source):
 
     @cached_property
     def _base_lists(self) -> tuple[Lists, ListAccuracy]:
-        return self._lists(self.model)
-
-    def _lists(self, model: Model) -> tuple[Lists, ListAccuracy]:
-        """What people are shown, and the accuracy of lists that may still hold their test items."""
-        study, k, everyone = self.study, self.study.spec.k, np.arange(self.rows.n_users)
-        items = top_lists(model, self.histories, k)
-        quality = judge_lists(items, study.split.test)
-        stale = np.flatnonzero(is_among(items, study.split.test, everyone).any(axis=1))
-        if study.seen is not study.rows:
-            stale = everyone
-        elif model is not self.model:  # A re-ranked list depends on candidates beyond its end.
-            stale = np.union1d(stale, model.reranked(everyone).nonzero()[0])
-        items[stale] = model.top_k(stale, k, seen=study.seen)[0]
-        lists = Lists(everyone, items, len(everyone))
-        return lists, ListAccuracy.of(lists, quality.judged, quality.ndcg, quality.recall)
+        return self.shown_lists(None), self.accuracy(None)
 
 
-class _ModelLists(ListEvidence):
-    def __init__(self, study: Study, model: TrainableModel, refitted: bool) -> None:
-        spec, learnable = study.spec, study.split.learnable
-        self.model, self.user_vectors = model, model.user_vectors
-        self.user = np.arange(study.rows.n_users)
-        self.seen = study.seen if refitted else learnable.train
-        self.validation = learnable.validation
-        self.panel = self.user[:0] if refitted else Panel(learnable, spec.k, spec.split.seed).users
-        stand_in = min(spec.split.test / spec.split.validation, MAX_STAND_IN)
-        self._held_out_count = 1.0 if refitted else -stand_in
+class RefittedSource(TrainedSource):
+    """The model that is served, trained on all rows. Its lists leave out the test items, so the
+    accuracy of lists is `held_out`, that of the model that was tested."""
 
-    def top(self, correction: Correction | None, lists: Ints, length: int) -> tuple[Ints, Floats]:
-        model = correction.applied_to(self.model) if correction else self.model
-        return model.top_k(lists, length, seen=self.seen)
+    def __init__(self, study: Study, model: TrainableModel, held_out: ListAccuracy) -> None:
+        super().__init__(study, model)
+        self._shown = self._tested = ListMaker(model, study.served, study.spec)
+        self.held_out = held_out
 
-    def ndcg(self, items: Ints) -> float:
-        return float(judge_lists(items, self.validation, self.panel).ndcg.mean())
+    def evidence(self) -> Evidence:
+        validation = self._scores(self.study.split.learnable.validation)
+        return ScoreEvidence(self._scores(self.rows), np.ones(len(self.rows)), validation)
 
-    def place_counts(self, lists: Ints, items: Ints) -> Floats:
-        """The served list also leaves out the user's test items, which are more typical of the
-        group than the items that move up: ignoring them overcorrects by a fifth. No test row may
-        be looked at here, so each validation item is taken off for itself, and again for them."""
-        counts = super().place_counts(lists, items)
-        counts[is_among(items, self.validation, lists)] = self._held_out_count
-        return counts
+    def accuracy(self, correction: Correction | None) -> ListAccuracy:
+        return self.held_out
+
+
+def _only_test_rows_differ(study: Study, served: Setting, test: Setting) -> bool:
+    if served.available is not None or test.available is not None or study.spec.window_days:
+        return False
+    return served.seen is study.rows and study.summary.test_from is None

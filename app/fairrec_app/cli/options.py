@@ -36,7 +36,7 @@ def _files(
         Path | None, input_file("user_id, attributes, optionally allow_inference.", panel="Files")
     ] = None,
     items: Annotated[
-        Path | None, input_file("item_id, optionally title and categories.", panel="Files")
+        Path | None, input_file("item_id, optionally title, categories and dates.", panel="Files")
     ] = None,
     user_columns: Annotated[
         str | None,
@@ -91,7 +91,7 @@ def _audit_settings(
     seed: Annotated[int | None, _setting("The same seed gives the same result.")] = None,
     others: Annotated[
         list[str] | None,
-        _setting("Any other setting, as in split.by=time.", "--set", metavar="NAME=VALUE"),
+        _setting("Any other setting, as in model.factors=64.", "--set", metavar="NAME=VALUE"),
     ] = None,
 ) -> dict[str, Any]:
     settings = given(
@@ -125,8 +125,35 @@ def _training_settings(
     accuracy_budget: Annotated[
         float | None, _setting("The share of accuracy that fairness may cost. Default: 0.02.")
     ] = None,
+    event_weight: Annotated[
+        list[str] | None,
+        _setting("What a kind of event counts, as in apply=8. Repeat it.", metavar="KIND=WEIGHT"),
+    ] = None,
+    repeats: Annotated[
+        bool | None, _setting("Whether lists may hold items that a user has had. Default: learned.")
+    ] = None,
+    window_days: Annotated[float | None, _setting("Learn from only the latest days.")] = None,
+    test_from: Annotated[
+        str | None, _setting("Test on the events from this date on.", metavar="DATE")
+    ] = None,
 ) -> dict[str, Any]:
-    return given(method=method or "posterior", objective=objective, accuracy_budget=accuracy_budget)
+    weights = [split_assignment(each, "--event-weight") for each in event_weight or []]
+    return given(
+        method=method or "posterior",
+        objective=objective,
+        accuracy_budget=accuracy_budget,
+        event_weights={kind: parse_value(weight) for kind, weight in weights} or None,
+        repeats=repeats,
+        window_days=window_days,
+        split=test_from and {"at": test_from},
+    )
+
+
+def run_settings(training: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """Both as one run's settings. Options and `--set` may each give a part of `split`."""
+    shared = training.keys() & settings.keys()
+    nested = [n for n in shared if isinstance(training[n], dict) and isinstance(settings[n], dict)]
+    return training | settings | {name: training[name] | settings[name] for name in nested}
 
 
 def _list_filters(
@@ -134,8 +161,12 @@ def _list_filters(
     candidates: Annotated[Path | None, input_file("Only these item ids, one a line.")] = None,
     exclude: Annotated[list[str] | None, typer.Option(help="Never this item id.")] = None,
     exclude_seen: Annotated[
-        bool, typer.Option("--exclude-seen/--include-seen", help="Items that the user has.")
-    ] = True,
+        bool | None,
+        typer.Option(
+            "--exclude-seen/--include-seen",
+            help="Items that the user has. Default: left out, unless the run has repeats.",
+        ),
+    ] = None,
 ) -> dict[str, Any]:
     return given(
         categories=category,

@@ -1,7 +1,9 @@
 """`fairrec runs`."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+import typer
 
 from fairrec_app.cli.commands import command
 from fairrec_app.cli.jobs import add_report_commands, exit_unless_passed, finish, job_commands
@@ -14,6 +16,7 @@ from fairrec_app.cli.options import (
     RequirePass,
     TrainingSettings,
     Wait,
+    run_settings,
 )
 from fairrec_app.cli.session import Connected
 from fairrec_app.cli.terminal import print_table
@@ -33,7 +36,7 @@ def create(
 ) -> None:
     """Train a model on an uploaded dataset."""
     session.allow_no_wait(wait)
-    run = session.client.runs.create(dataset_id, training | settings, name=name)
+    run = session.client.runs.create(dataset_id, run_settings(training, settings), name=name)
     run = finish(session, run, f"Training {run.spec.method}", wait or require_pass)
     if require_pass:
         exit_unless_passed(run)
@@ -46,8 +49,26 @@ add_report_commands(runs, "runs")
 def predictions(id: Id, session: Connected, output: Output = None) -> None:
     """Save the test rows with their scores: as Parquet if the name ends so, else as CSV."""
     file = output or Path(f"{id}.csv")
-    format: Literal["csv", "parquet"] = "parquet" if file.suffix.lower() == ".parquet" else "csv"
-    session.saved(session.client.runs.predictions(id, file, format))
+    session.saved(session.client.runs.predictions(id, file, _format_of(file)))
+
+
+@command(runs)
+def lists(
+    id: Id,
+    session: Connected,
+    output: Output = None,
+    evaluation: Annotated[
+        Literal["served", "test", "baseline"],
+        typer.Option(help="The lists of the verdict, of the accuracy, or before the correction."),
+    ] = "served",
+) -> None:
+    """Save the lists that were judged: as Parquet if the name ends so, else as CSV."""
+    file = output or Path(f"{id}-lists.csv")
+    session.saved(session.client.runs.lists(id, file, _format_of(file), evaluation=evaluation))
+
+
+def _format_of(file: Path) -> Literal["csv", "parquet"]:
+    return "parquet" if file.suffix.lower() == ".parquet" else "csv"
 
 
 @command(runs)

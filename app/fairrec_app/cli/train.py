@@ -9,7 +9,14 @@ import typer
 from fairrec.errors import FairrecError
 from fairrec_app.cli.datasets import Interactions
 from fairrec_app.cli.jobs import exit_unless_passed
-from fairrec_app.cli.options import AuditSettings, Files, Label, RequirePass, TrainingSettings
+from fairrec_app.cli.options import (
+    AuditSettings,
+    Files,
+    Label,
+    RequirePass,
+    TrainingSettings,
+    run_settings,
+)
 from fairrec_app.cli.session import Connected, Session
 from fairrec_app.cli.terminal import err, print_json, say, suggest
 
@@ -38,13 +45,19 @@ def train(
 ) -> None:
     """Upload files, train a fair model, and save its report.
 
+    Events such as views and purchases give lists, and ratings give scores. To try it, write a
+    generated job board with `fairrec sample .` and run:
+
+    fairrec train interactions.csv --users users.csv --items items.csv --attribute gender
+    --assume-consent
+
     With no service running, one is started for the length of the command.
     """
     from fairrec.spec import RunSpec
     from fairrec_app.cli.views import print_findings, print_reading_notes
 
     # What can be refused without the data is refused before the upload.
-    spec = training | settings
+    spec = run_settings(training, settings)
     RunSpec.model_validate(spec)
     if report and not report.parent.is_dir():
         raise typer.BadParameter(f"There is no folder {report.parent}.", param_hint="--report")
@@ -71,6 +84,7 @@ def train(
         suggest(
             {
                 f"recommend {run.id} USER_ID": "a user's list",
+                f"runs lists {run.id}": "every list that was judged",
                 f"aliases promote live {run.id}": "serve it",
             }
         )

@@ -74,7 +74,7 @@ def print_job(job: Job) -> None:
 def print_findings(spec: AuditSpec, result: AuditResult) -> None:
     say()
     _say_verdict(result.decisive.verdict, wording.headline(spec, result))
-    say(f"Tested: {wording.tested(spec, result)}")
+    say(" ".join(["Tested:", wording.tested(spec, result), *wording.judged_rows(spec, result)]))
     for statement in statements(spec, result):
         _print_statement(statement)
 
@@ -233,9 +233,11 @@ def _print_profile(dataset: Dataset) -> None:
                 for name, each in profile.attributes.items()
             ),
         )
-    if profile.item_values:
+    events = ", ".join(f"{kind} {count:,}" for kind, count in profile.events.items())
+    if events or profile.item_values:
         say()
-        print_fields({"Numeric item columns": ", ".join(profile.item_values)})
+        columns = ", ".join(profile.item_values)
+        print_fields({"Events": events or None, "Numeric item columns": columns or None})
     print_reading_notes(dataset)
 
 

@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 from fastapi import Body, Form, Query, Response, UploadFile
 from sqlalchemy import select
 
+from fairrec.audit import judged_lists
 from fairrec.data.profile import FileProfile, Profile
 from fairrec.downloads import Format
 from fairrec.progress import Step
@@ -145,8 +146,9 @@ async def run_filters(
     experiment_id: IdFilter = None,
     method: Method | None = None,
     verdict: Verdict | None = None,
+    standalone: Annotated[bool, Query(description="Leave out the runs of experiments.")] = False,
 ) -> list[Condition]:
-    return matching(
+    return [RunJob.parent_id.is_(None)] * standalone + matching(
         (RunJob.dataset_id, dataset_id),
         (RunJob.parent_id, experiment_id),
         (RunJob.method, method),
@@ -179,3 +181,25 @@ def get_predictions(id: str, format: Format = "csv") -> Response:
     with file.open("rb") as source:
         rows = pq.ParquetFile(source)
         return table_response(rows.iter_batches(), rows.schema_arrow, f"{id}-predictions", format)
+
+
+@router.get("/{id}/lists", response_class=Response, responses=TABLE_RESPONSES)
+def get_lists(
+    id: str, evaluation: judged_lists.ListsOf = "served", format: Format = "csv"
+) -> Response:
+    """The lists that were judged, as `user_id,item_id,rank`, so that anyone can check the figures.
+
+    `served` gives the lists that the verdict is about. `test` gives those whose accuracy was
+    measured on the test rows in `predictions`, and `baseline` those before the correction.
+    """
+    file = jobs.succeeded(RunJob, id).folder / judged_lists.LISTS_FILE
+    if not file.exists():
+        raise Problem(
+            404,
+            "no_lists",
+            f"{id} did not store its lists. If it corrects another system's model, they are in "
+            "its `predictions`. Otherwise an earlier release trained it, so train it again.",
+        )
+    with file.open("rb") as source:
+        parts = judged_lists.read_lists(source, evaluation)
+        return table_response(parts, judged_lists.SCHEMA, f"{id}-{evaluation}-lists", format)

@@ -106,7 +106,7 @@ class ListCorrection(Correction):
         return places, _on_scale_of(given, ladder, after[np.arange(len(user))[:, None], places])
 
     def rerank_one(self, user: int, items: Ints, scores: Floats, k: int) -> tuple[Ints, Floats]:
-        """The same to within rounding, in a quarter of the NumPy calls."""
+        """Gives what `rerank` gives, to within rounding, in a quarter of the NumPy calls."""
         if self.user_vectors is None or self.fold is None or not self.consent[user]:
             return super().rerank_one(user, items, scores, k)
         leans = self.user_vectors[user].dot(self.directions[self.fold[user]])
@@ -146,7 +146,8 @@ def _on_scale_of(given: Floats, ladder: Floats, worth: Floats) -> Floats:
 
 
 class _CorrectedModel(Model):
-    """The leans go into the model itself if it can take them. All else re-ranks its best items."""
+    """A model with its correction. If the model has vectors of its own, the leans are folded
+    into them. Otherwise the correction re-ranks the model's best items."""
 
     def __init__(self, model: Model, correction: ListCorrection) -> None:
         self.model, self.correction = model, correction

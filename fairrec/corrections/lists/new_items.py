@@ -32,7 +32,7 @@ def changed_rows(
     rows: Floats, values: Floats, effects: Effects, table: "pa.Table", numbers: Ints
 ) -> tuple[Floats, Floats]:
     """`rows`, and the items' centred `values`, once the items with these `numbers` are as in
-    `table`. Numbers past the end add items. An empty cell keeps what the item had."""
+    `table`. Numbers past the end add items. Columns that it lacks stay as they were."""
     n_items, width = len(rows), rows.shape[1]
     rows, values = (extended(each, numbers) for each in (rows, values))
     rows[n_items:] = effects["no_category"]
@@ -41,12 +41,12 @@ def changed_rows(
     if "categories" in table.column_names:
         known = effects["categories"]
         for row, names in enumerate(table["categories"].to_pylist()):
-            if names:
-                of_categories[row] = np.sum([known[n] for n in set(names) if n in known], axis=0)
+            added = [known[name] for name in set(names or ()) if name in known]
+            of_categories[row] = np.sum(added, axis=0) if names else effects["no_category"]
     for place, value in enumerate(effects["values"]):
         if value["column"] in table.column_names:
             given = np.array(table[value["column"]].to_pylist(), np.float64) - value["mean"]
-            values[numbers, place] = np.where(np.isnan(given), values[numbers, place], given)
+            values[numbers, place] = np.nan_to_num(given)
     rows[numbers] = of_categories + values[numbers] @ slopes
     return rows, values
 

@@ -17,7 +17,7 @@ MAX_STEP = 1.0
 
 
 def reach(k: int) -> int:
-    """So many candidates take part. Deeper ones would hardly ever be chosen."""
+    """How many of a list's best candidates take part. Lower ones would hardly ever be chosen."""
     return 5 * k + 10
 
 

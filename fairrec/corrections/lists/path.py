@@ -14,6 +14,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from fairrec.audit.evaluation import share_kept
 from fairrec.corrections.evidence import ListEvidence
+from fairrec.corrections.interface import Correction
 from fairrec.corrections.lists.correction import ListCorrection
 from fairrec.corrections.lists.goal import Goal
 from fairrec.corrections.lists.leans import with_leans
@@ -28,7 +29,8 @@ from fairrec.results import Candidate
 from fairrec.types import Floats, Ints, Mask
 
 STAND_INS = 4000
-"""So many lists of disclosed users show what the correction does for users without consent."""
+"""This many lists of disclosed users are also made as if those users had refused inference, to
+show what the correction does for users without consent."""
 MAX_PULLS = 12
 PULL = 0.5
 LEAST_RELEASE = 0.9
@@ -53,7 +55,9 @@ class ListPath(Path):
     strengths = (1.0, 3.0, 9.0, 27.0, 81.0, 243.0, 729.0, 2187.0)
     bisections, stops_when_settled = 4, True
 
-    def __init__(self, evidence: ListEvidence, targets: list[Target]) -> None:
+    def __init__(
+        self, evidence: ListEvidence, targets: list[Target], earlier: Correction | None = None
+    ) -> None:
         spec = targets[0].criterion.spec
         self.evidence, self.k, consent = evidence, spec.k, common_consent(targets)
         chance = _sampling_chance(targets, evidence.user)
@@ -74,7 +78,7 @@ class ListPath(Path):
         self._feature_goal, group_goal = (np.arange(len(targets)).repeat(each) for each in sizes)
         self._own: Mask = self._feature_goal[:, None] == group_goal
 
-        self.start, leans = with_leans(evidence, targets, user, self.contrast, weight)
+        self.start, leans = with_leans(evidence, targets, user, self.contrast, weight, earlier)
 
         # To first order a change of beta moves the distances by `by_feature @ change @ by_group`.
         self._covariance = self._covariance_near_the_edge()

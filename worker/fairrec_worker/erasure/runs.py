@@ -1,4 +1,4 @@
-"""The models and predictions of runs."""
+"""The models, predictions and judged lists of runs."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,6 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 from upath import UPath
 
+from fairrec.audit.judged_lists import LISTS_FILE
 from fairrec.recommender import Recommender
 from fairrec_app.damage import reading
 from fairrec_app.store.aliases import Alias
@@ -31,31 +32,34 @@ def mark_outdated(erasure: Erasure, session: Session, run: RunJob) -> None:
 
 def _erase_from(erasure: Erasure, run: RunJob) -> None:
     # Each file by itself: a model must stop serving the users even if its predictions are damaged.
-    predictions = model = None
-    with noting_damage(erasure, run):
-        predictions = _new_predictions(erasure, run)
+    tables, model = dict[str, pa.Table](), None
+    has_lists = LISTS_FILE in (run.checksums or {})
+    for name in [PREDICTIONS_FILE] + [LISTS_FILE] * has_lists:
+        with noting_damage(erasure, run):
+            if (rows := _new_rows(erasure, run, name)) is not None:
+                tables[name] = rows
     with noting_damage(erasure, run):
         model = _new_model(erasure, run)
-    if predictions is None and model is None:
+    if not tables and model is None:
         return
 
     def write(folder: UPath) -> None:
         if model is not None:
             model.save(folder / MODEL_FILE)
-        if predictions is not None:
-            with (folder / PREDICTIONS_FILE).open("wb") as file:
-                pq.write_table(predictions, file)
+        for name, rows in tables.items():
+            with (folder / name).open("wb") as file:
+                pq.write_table(rows, file)
 
     with replacing(erasure, run, write) as session:
         row = session.get_one(RunJob, run.id)
         row.model_revision += 1
         erasure.note("models", [run.id])
-        if predictions is not None:
+        if tables:
             mark_outdated(erasure, session, row)
 
 
-def _new_predictions(erasure: Erasure, run: RunJob) -> pa.Table | None:
-    with reading(run, run.folder, [PREDICTIONS_FILE]), run.predictions_file.open("rb") as file:
+def _new_rows(erasure: Erasure, run: RunJob, name: str) -> pa.Table | None:
+    with reading(run, run.folder, [name]), (run.folder / name).open("rb") as file:
         rows = pq.read_table(file)
         column = rows["user_id"]
     # A dictionary can hold the ids of users who have no row.
