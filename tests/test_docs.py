@@ -1,8 +1,10 @@
 """Runs the examples of the README and the docs against a real service, and checks their output.
 
 A page's `sh` blocks run as one script, and its `python` blocks as another, each in a new folder
-that holds the sample's files. `$DATASET` is the sample's id, and `$RUN` a run on it. A block is
-left out if the line before it is `<!-- not run: REASON -->`.
+that holds the files of `fairrec sample .`. `$DATASET` is that sample's id, and `$RUN` a run on it.
+For examples about scores, the folder `ratings` holds the sample with ratings, whose ids are in
+`$RATING_DATASET` and `$RATING_RUN`. A block is left out if the line before it is
+`<!-- not run: REASON -->`.
 
 A `text` or `json` block that comes directly after an example shows what that example prints.
 `tests/shown.py` says how closely it must match.
@@ -18,8 +20,9 @@ from pathlib import Path
 
 import pytest
 
+from fairrec.data.job_board import JobBoard
 from tests.servers import program
-from tests.service import TEST_ENV
+from tests.service import FAIR, TEST_ENV
 from tests.shown import shows
 
 ROOT = Path(__file__).parent.parent
@@ -31,6 +34,12 @@ EXAMPLE = re.compile(
     rf"(?:\n+```(?:text|json)\n({UNTIL_FENCE})```$)?",
     re.M,
 )
+FIXTURES = {
+    "DATASET": "board",
+    "RUN": "board_run",
+    "RATING_DATASET": "dataset",
+    "RATING_RUN": "run",
+}
 END = "-- end of example --"
 PRINT_END = {"sh": f"echo '{END}'\n", "python": f"print('{END}', flush=True)\n"}
 
@@ -50,13 +59,29 @@ def pages_with(language):
     return [pytest.param(page, id=page.name) for page in PAGES if examples(page, language)]
 
 
+@pytest.fixture(scope="module")
+def board_files(tmp_path_factory):
+    return JobBoard().write(tmp_path_factory.mktemp("board"))
+
+
+@pytest.fixture(scope="module")
+def board(api, board_files):
+    return api.upload(board_files)
+
+
+@pytest.fixture(scope="module")
+def board_run(api, board):
+    return api.train(board, "posterior", **FAIR)
+
+
 @pytest.fixture
-def check(request, service, dataset, sample_files, tmp_path):
-    for file in sample_files.values():
-        shutil.copy(file, tmp_path)
+def check(request, service, board_files, sample_files, tmp_path):
+    for folder, files in {tmp_path: board_files, tmp_path / "ratings": sample_files}.items():
+        folder.mkdir(exist_ok=True)
+        for file in files.values():
+            shutil.copy(file, folder)
     env = os.environ | TEST_ENV
     env |= {"FAIRREC_URL": service.url, "FAIRREC_KEY": service.key, "no_proxy": "127.0.0.1"}
-    env["DATASET"] = dataset["id"]
     env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), env["PATH"]])
 
     def run_and_compare(page, language, *interpreter):
@@ -65,8 +90,9 @@ def check(request, service, dataset, sample_files, tmp_path):
         for tool in ("curl", "jq"):
             if tool in script:
                 program(tool)
-        if "RUN" in script:
-            env["RUN"] = request.getfixturevalue("run")["id"]
+        for variable, fixture in FIXTURES.items():
+            if re.search(rf"\b{variable}\b", script):
+                env[variable] = request.getfixturevalue(fixture)["id"]
         done = subprocess.run(
             [*interpreter, "-c", script],
             cwd=tmp_path,
