@@ -1,4 +1,4 @@
-"""A requirement made ready for work: its criterion, and what may be known of its groups."""
+"""A requirement prepared for a job: its criterion, and what may be known about its groups."""
 
 from dataclasses import dataclass
 

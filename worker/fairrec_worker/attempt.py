@@ -1,4 +1,5 @@
-"""What a handler gets: a folder, a way to report progress, and the fenced commit."""
+"""One attempt at a job. It gives a handler a folder, a way to report progress, and a commit that
+succeeds only while this attempt still owns the job."""
 
 import time
 from collections.abc import Iterator

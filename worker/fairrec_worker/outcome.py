@@ -83,7 +83,7 @@ def settle(claim: Claim, outcome: Outcome) -> None:
     """Fail or requeue the job, if the attempt still holds it, and discard what it left behind."""
     with transaction() as session:
         if outcome.retry:
-            # A trainer that is well met a fault outside it, which needs time to pass.
+            # If the trainer is healthy, the fault was outside it, and needs time to pass.
             lifecycle.requeue(session, claim.held, outcome.error, back_off=outcome.healthy)
         else:
             lifecycle.end(session, claim.held, "failed", outcome.error or CRASHED.error)

@@ -48,7 +48,8 @@ class Slot:
     def _supervise(
         self, trainer: WatchedProcess, stopping: threading.Event
     ) -> tuple[Claim | None, Outcome]:
-        """Until the trainer has ended or must end. Gives the job to blame, if any, and why."""
+        """Watch the trainer until it ends or must be ended. Returns the job at fault, if any,
+        and why."""
         watched, deadline, owned = None, 0.0, True
         memory_limit = settings().job_memory_limit
         while not stopping.wait(HEARTBEAT):

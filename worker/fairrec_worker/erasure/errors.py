@@ -8,7 +8,7 @@ from fairrec_worker.erasure.state import Erasure
 
 
 def erase(erasure: Erasure) -> None:
-    """In all datasets: a failed upload belongs to none."""
+    """Redact the messages of jobs on any dataset, because a failed upload belongs to none."""
     with erasure.step() as session:
         for job in session.scalars(select(Job).where(Job.state == "failed")):
             detail = job.error["detail"] if job.error else ""

@@ -1,4 +1,4 @@
-"""What no row names any more: files in the trash, and pages in SQLite's journal."""
+"""Old copies of erased data: files in the trash, and pages in SQLite's journal."""
 
 import time
 
@@ -11,7 +11,7 @@ from fairrec_app.store.publishing import GRACE
 
 
 def confirm_gone() -> None:
-    """An erasure has succeeded only once they are."""
+    """Raise unless the old copies are gone. An erasure must not succeed before that."""
     if left := outlast_trash():
         detail = (
             f"The file store did not delete {min(left)}, so the users may still be in it. "
