@@ -35,6 +35,7 @@ POSITIVITY_SD = 0.3
 """The widest prior for a user's share of liked rows. Corrections of scores depend on that share,
 so a belief that ignored it would misjudge them by more than the interval's width."""
 DECISIVE_EVIDENCE = np.log(3)
+SAMPLED_PER_GROUP = 2500
 EXTREME = 4.0
 """Traits are clipped at this many standard deviations, so that a few users cannot decide a fit."""
 
@@ -56,7 +57,15 @@ class MembershipPosterior:
         Each row of `pulls` says how far each user, if in the group that `groups` names for that
         row, would move the group's mean.
         """
-        return self.covariates.slopes(self.probability, pulls, groups) @ self.spread
+        stride, probability, covariates = self._sample
+        return stride * covariates.slopes(probability, pulls[:, ::stride], groups) @ self.spread
+
+    @cached_property
+    def _sample(self) -> tuple[int, Floats, Covariates]:
+        """Evenly spaced users. They are enough for a slope that only sets an interval's width."""
+        stride = max(1, int(self.probability.sum(axis=1).min() / SAMPLED_PER_GROUP))
+        sampled = np.arange(len(self.users)) % stride == 0
+        return stride, self.probability.compress(sampled, axis=1), self.covariates.of(sampled)
 
 
 @dataclass(frozen=True)

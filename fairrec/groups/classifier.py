@@ -9,7 +9,8 @@ from fairrec.data.split import Rows
 from fairrec.groups.membership import Membership, one_hot
 from fairrec.types import Floats
 
-FOLDS = 10
+FOLDS, FEWER_FOLDS, MANY_ANSWERS = 10, 3, 50_000
+"""Each fold costs a fit. With many answers, two thirds of them teach nearly as much as all."""
 RIDGE = 4.0
 COMPONENTS, TASTES = 32, 8
 ALIKE = 0.9
@@ -35,8 +36,9 @@ def read_histories(rows: Rows, membership: Membership, seed: int) -> tuple[Float
     target = one_hot(membership.group[membership.labelled], membership.n_groups)
     # Folds ignore the groups, so that nobody's answer decides which model scores that person.
     random, fold = np.random.default_rng([seed, 2]), np.zeros(len(known), int)
+    folds = FOLDS if known.sum() < MANY_ANSWERS else FEWER_FOLDS
     for kind in (known, ~known):
-        fold[kind] = random.permutation(kind.sum()) % FOLDS
+        fold[kind] = random.permutation(kind.sum()) % folds
 
     mean = features.mean(axis=0)
     if np.linalg.norm(mean) > ALIKE:
@@ -44,9 +46,9 @@ def read_histories(rows: Rows, membership: Membership, seed: int) -> tuple[Float
         mean = features.mean(axis=0)
     squares, components = main_components(features, COMPONENTS, seed)
     target -= target.mean(axis=0)
-    directions = _ridge(features, mean, squares, components, known, target, fold[known])
+    directions = _ridge(features, mean, squares, components, known, target, fold[known], folds)
     scores = np.zeros((len(fold), membership.n_groups))
-    for held_out in range(FOLDS):
+    for held_out in range(folds):
         users = np.flatnonzero(fold == held_out)
         scores[users] = features[users] @ directions[:, held_out] - mean @ directions[:, held_out]
     logits = np.zeros((rows.n_users, membership.n_groups))
@@ -62,6 +64,7 @@ def _ridge(
     known: np.ndarray,
     target: Floats,
     fold: np.ndarray,
+    folds: int,
 ) -> Floats:
     """Item weights, items by folds by groups. One dual solve serves every fold and group."""
     # The main components get as much prior variance as all items together, and each user 2.
@@ -69,8 +72,8 @@ def _ridge(
     main_variance = max(float(squares.sum() - mean @ mean), 1e-3 * variance)
     labelled = features[np.flatnonzero(known)]
     # The last group's scores are minus the sum of the others'.
-    shape = (len(target), FOLDS, target.shape[1] - 1)
-    trains = (fold[:, None] != np.arange(FOLDS))[:, :, None]
+    shape = (len(target), folds, target.shape[1] - 1)
+    trains = (fold[:, None] != np.arange(folds))[:, :, None]
 
     # Centring and the components enter through these narrow tables, so the rows stay sparse.
     along_mean = labelled @ mean
@@ -88,7 +91,7 @@ def _ridge(
     # The main components' eigenvalues grow with the users, and so would the number of iterations.
     # For each fold this inverts their part of the kernel, plus the rest's diagonal (Woodbury).
     diagonal, stretch = RIDGE + 1, 1 / main_variance + 1 / variance
-    grams = np.array([(main := along_main[fold != each]).T @ main for each in range(FOLDS)])
+    grams = np.array([(main := along_main[fold != each]).T @ main for each in range(folds)])
     inner = np.linalg.inv(grams + np.eye(len(components), dtype=mean.dtype) * diagonal / stretch)
 
     def precondition(flat: Floats) -> Floats:

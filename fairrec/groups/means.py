@@ -51,17 +51,22 @@ class Averager:
         self._evidence = belief.stand_ins * (weight if evidence is None else evidence)
         totals = weight @ belief.probability
         totals[totals == 0] = np.inf
-        self.shares = weight[:, None] * belief.probability / totals
-        """Users by groups: each user's expected weight in each group's mean."""
+        self._weight, self._totals = weight, totals
         self._leverage = weight[belief.membership.inferred] / totals[:, None]
         """Groups by inferred users: a user's weight in a group's mean, if in that group."""
         counted = weight[belief.membership.not_inferred].any()
         self._refusers = Refusers(belief.membership, weight, totals) if counted else None
 
+    @cached_property
+    def shares(self) -> Floats:
+        """Users by groups: each user's expected weight in each group's mean."""
+        shares: Floats = self._weight[:, None] * self._belief.probability / self._totals
+        return shares
+
     def __call__(self, statistic: Floats, *, if_refused: Floats | None = None) -> Means:
         """`if_refused` is what the statistic would be had each user been treated as one without
         consent, or NaN. Only disclosed users' values are read."""
-        value = statistic @ self.shares
+        value = (statistic * self._weight) @ self._belief.probability / self._totals
         covariance = np.zeros((len(value), len(value)))
         if self._refusers:
             link = self._link(statistic, if_refused)

@@ -145,9 +145,10 @@ def information(stacked: Floats, probability: Floats) -> Floats:
 def normalised(log_odds: Floats) -> tuple[Floats, Floats]:
     """The softmax over groups, and the logarithm of its denominator, for one exponential."""
     top = log_odds.max(axis=0)
-    odds = np.exp(log_odds - top)
-    total = odds.sum(axis=0)
-    return odds / total, top + np.log(total)
+    odds = log_odds - top
+    total = np.exp(odds, out=odds).sum(axis=0)
+    odds *= 1 / total
+    return odds, top + np.log(total)
 
 
 def blocks(n_users: int) -> list[slice]:

@@ -48,7 +48,9 @@ class ScorePath(Path):
         terms = self.start.terms()
         self.whitening = [orthonormalising(each, share) for each in terms]
         self.bases: list[Floats] = list(map(np.matmul, terms, self.whitening))
-        self.goals = [_Goal(target, evidence, self.start, everything) for target in targets]
+        self.goals = [
+            _Goal(target, evidence, self.start, everything, terms[1]) for target in targets
+        ]
 
         # The cost and the gaps' variance are taken as quadratic, from their slopes at the start.
         lines = self._lines(np.zeros(sum(basis.shape[1] for basis in self.bases)))
@@ -104,10 +106,10 @@ class ScorePath(Path):
         return solution
 
     def _jacobian(self, response: Response, contrasts: Floats) -> Floats:
+        contrasts = contrasts.T - np.outer(response.drift @ contrasts, response.share)
         return np.hstack(
             [
-                (contrasts * slope[:, None]).T @ basis
-                - np.outer(response.drift @ contrasts, (response.share * slope) @ basis)
+                (contrasts * slope) @ basis
                 for slope, basis in zip(response.slopes, self.bases, strict=True)
             ]
         )
@@ -127,6 +129,7 @@ class _Goal:
     evidence: ScoreEvidence
     start: ScoreCorrection
     everything: RowSample
+    stretch_terms: Floats
 
     @cached_property
     def criterion(self) -> ScoreCriterion:
@@ -172,7 +175,7 @@ class _Goal:
         """The part of the contrasts that a few history terms explain. It gives the direction of
         the fit, because with the raw contrasts a user's own answer would move that user the
         most."""
-        shared, disclosed = self.start.terms()[1], self.target.group_model.membership.disclosed
+        shared, disclosed = self.stretch_terms, self.target.group_model.membership.disclosed
         terms = np.hstack([shared * users[:, None] for users in (disclosed, ~disclosed)])
         share = self.weight / self.weight.sum()
         basis = terms @ orthonormalising(terms, share)
