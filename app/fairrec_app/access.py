@@ -24,9 +24,10 @@ Need = Scope | Literal["any"]
 """What a route asks of a key."""
 _ALLOWED: dict[Scope, set[Need]] = {
     "score": {"any", "score"},
+    "events": {"any", "events"},
     "review": {"any", "review"},
-    "train": {"any", "score", "review", "train"},
-    "admin": {"any", "score", "review", "train", "admin"},
+    "train": {"any", "score", "events", "review", "train"},
+    "admin": {"any", "score", "events", "review", "train", "admin"},
 }
 TRUST_SECONDS = 30
 """How long known keys keep working while the database cannot be asked."""

@@ -18,6 +18,7 @@ from fairrec_app.reach import current_caller
 
 GUARDED = ("/v1", "/metrics")
 UNLOGGED = ("/v1/models/", "/healthz", "/readyz", "/metrics")
+UNLOGGED_ENDINGS = ("/events", "/items")
 """Too frequent to log when they succeed; the metrics count them."""
 METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"}
 REQUEST_ID = re.compile(rb"[\w-]{8,64}")
@@ -83,7 +84,8 @@ def observe(scope: Scope, status: int, seconds: float) -> None:
     route = getattr(scope.get("route"), "path", "unmatched")
     method = scope["method"] if scope["method"] in METHODS else "other"
     REQUESTS.labels(method, route, status).observe(seconds)
-    if status >= 400 or not scope["path"].startswith(UNLOGGED):
+    path = scope["path"]
+    if status >= 400 or not (path.startswith(UNLOGGED) or path.endswith(UNLOGGED_ENDINGS)):
         key_id = getattr(scope.get("caller"), "id", None)
         ms = round(seconds * 1000, 1)
         log("request", method=method, route=route, status=status, ms=ms, key_id=key_id)

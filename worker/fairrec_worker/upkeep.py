@@ -9,6 +9,7 @@ from sqlalchemy import delete
 
 from fairrec_app import dispatch
 from fairrec_app.broker import celery
+from fairrec_app.changes import pruning
 from fairrec_app.logs import log
 from fairrec_app.store import lifecycle
 from fairrec_app.store.database import transaction
@@ -37,6 +38,7 @@ def tidy() -> None:
     empty_trash()
     with transaction() as session:
         session.execute(delete(Worker).where(~IS_LIVE))
+    pruning.prune()
 
 
 def schedule(name: str, seconds: float, work: Callable[[], None]) -> None:

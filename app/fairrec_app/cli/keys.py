@@ -22,10 +22,10 @@ def create(
     name: Annotated[str, typer.Argument(help="Who or what will use the key.")],
     session: Connected,
     scope: Annotated[
-        Literal["score", "review", "train", "admin"],
+        Literal["score", "events", "review", "train", "admin"],
         typer.Option(
-            help="score asks aliases; review reads verdicts and reports; train does both, and "
-            "works with data and runs; admin does everything."
+            help="score asks aliases; events posts events and items; review reads verdicts and "
+            "reports; train does all three, and works with data and runs; admin does everything."
         ),
     ] = "score",
     datasets: Annotated[

@@ -20,7 +20,7 @@ def recommend(
     session: Connected,
     k: ListLength = 10,
     history: Annotated[
-        list[str] | None, typer.Option(help="An item that the users have liked, for new users.")
+        list[str] | None, typer.Option(help="An item that the users have just liked.")
     ] = None,
 ) -> None:
     """Show users' top items."""

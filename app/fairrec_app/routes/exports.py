@@ -39,7 +39,10 @@ def create_export(
     caller: CurrentCaller,
     idempotency_key: IdempotencyKey = None,
 ) -> ExportView:
-    """List the best items for every user whom the model was trained on."""
+    """List the best items for every user whom the model was trained on.
+
+    An alias's export also reflects posted events and items, and has the users who are new in them.
+    """
     target = look_up(spec.model)
     target.require("lists")
     if spec.categories is not None:

@@ -64,6 +64,7 @@ def add_job_routes(
     shown_state: SQLColumnExpression[Any] = Job.state,
     remove: Callable[[str, Caller], None] | None = None,
     cancellable: bool = True,
+    deletable: bool = True,
     reviewable: bool = False,
     holds_models: bool = False,
 ) -> None:
@@ -116,10 +117,14 @@ def add_job_routes(
 
     checks = [Depends(spare_rollbacks)] if holds_models else []
 
-    @router.delete("/{id}", name=f"delete_{kind}", status_code=204, dependencies=checks)
     def delete_job(id: str, caller: CurrentCaller) -> None:
         """Stops the work, and frees the files."""
         if remove:
             remove(id, caller)
         else:
             jobs.remove(table, id, caller)
+
+    if deletable:
+        router.delete("/{id}", name=f"delete_{kind}", status_code=204, dependencies=checks)(
+            delete_job
+        )

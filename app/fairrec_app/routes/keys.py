@@ -38,11 +38,12 @@ class KeyRequest(Settings):
     name: Name
     """Who or what will use the key. The audit log shows it."""
     scope: Scope
-    """`score` gets lists and scores from aliases. `review` reads verdicts and reports. `train`
-    does both, and works with data, runs and aliases. `admin` does everything."""
+    """`score` gets lists and scores from aliases. `events` posts events and items. `review` reads
+    verdicts and reports. `train` does all three, and works with data, runs and aliases. `admin`
+    does everything."""
     datasets: Datasets | None = None
     """Ids, each standing for all its versions, or `all`. The key also reaches what it uploads.
-    Default: none for `train` and `review`, and `all` for `score` and `admin`."""
+    Default: `all` for `score` and `admin`, and none for the other scopes."""
 
 
 class KeyChange(Settings):

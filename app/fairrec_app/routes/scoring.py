@@ -7,10 +7,13 @@ from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, TypeVar
 from urllib.parse import parse_qsl
 
-from fastapi import Body, Path, Query, Response
+import fastapi
+from fastapi import Body, Query, Response
 from pydantic import ValidationError
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
@@ -23,9 +26,11 @@ from fairrec_app.large_requests import LARGE
 from fairrec_app.problems import Problem
 from fairrec_app.routing import CurrentCaller, api_router, needs
 from fairrec_app.serving import replies
+from fairrec_app.serving.cache import read_model
 from fairrec_app.serving.registry import Served, registry
 from fairrec_app.serving.requests import BatchRequest, ListQuery, PairsRequest
 from fairrec_app.serving.targets import Question, is_id, look_up
+from fairrec_app.store.events import withdrawn_users
 from fairrec_app.store.runs import RunJob
 
 INLINE_WORK = 2**21
@@ -34,7 +39,7 @@ WORK_PER_ENTRY = 2**12
 """What one entry of a request or a reply costs, in the same unit."""
 
 T = TypeVar("T")
-ModelName = Annotated[str, Path(description="An alias, or a succeeded run's id.")]
+ModelName = Annotated[str, fastapi.Path(description="An alias, or a succeeded run's id.")]
 
 router = api_router("/v1/models/{model}", "score", "Scoring")
 _threads = ThreadPoolExecutor(4, "score")
@@ -148,6 +153,14 @@ async def score(
     responses={200: {"content": {"application/octet-stream": {}}}},
 )
 def get_model_file(model: ModelName) -> Response:
-    """The file for `Recommender.load`. It holds users' ids and the items that they have seen."""
-    run = jobs.succeeded(RunJob, look_up(model).run_id)
-    return file_response(run.model_file.open("rb"), f"{run.id}.safetensors")
+    """The file for `Recommender.load`. It holds users' ids and the items that they have seen.
+
+    It honours every withdrawal of consent so far, and has no other posted change.
+    """
+    target = look_up(model)
+    name = f"{target.run_id}.safetensors"
+    if not (withdrawn := withdrawn_users(target.first_id, target.changes_through)):
+        return file_response(jobs.succeeded(RunJob, target.run_id).model_file.open("rb"), name)
+    with TemporaryDirectory() as folder:  # The open file outlasts its name.
+        read_model(target.run_id).without_consent(withdrawn).save(file := Path(folder, name))
+        return file_response(file.open("rb"), name)

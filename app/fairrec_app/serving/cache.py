@@ -4,13 +4,21 @@ import asyncio
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sqlalchemy import select
 
 from fairrec.errors import FairrecError
 from fairrec.recommender import Recommender
 from fairrec_app import jobs
 from fairrec_app.problems import DATABASE_DOWN, Problem
+from fairrec_app.serving.live import Follower
 from fairrec_app.serving.targets import Target, look_up_run
 from fairrec_app.settings import settings
+from fairrec_app.store.aliases import Alias
+from fairrec_app.store.database import transaction
+from fairrec_app.store.events import position
 from fairrec_app.store.runs import RunJob
 
 Version = tuple[str, int]
@@ -38,52 +46,83 @@ def _read_and_size(run_id: str) -> tuple[Recommender, int]:
     return model, model.nbytes + BYTES_PER_ID * ids
 
 
+@dataclass
+class _Loaded:
+    model: Recommender
+    size: int
+    followers: dict[bool, Follower] = field(default_factory=dict)
+    """One for aliases and one for the run's id. Here, they leave memory with the model."""
+
+
 class ModelCache:
     """For the event loop's thread only. The model used last always stays, whatever its size."""
 
     def __init__(self) -> None:
-        self._loaded: OrderedDict[Version, tuple[Recommender, int]] = OrderedDict()
-        self._loading: dict[Version, asyncio.Task[Recommender]] = {}
+        self._loaded: OrderedDict[Version, _Loaded] = OrderedDict()
+        self._loading: dict[Version, asyncio.Task[_Loaded]] = {}
         self._readers = ThreadPoolExecutor(2, "load")
 
-    async def get(self, target: Target) -> Recommender:
+    async def get(self, target: Target) -> Follower:
         version = target.run_id, target.revision
         if loaded := self._loaded.get(version):
             self._loaded.move_to_end(version)
-            return loaded[0]
-        return await self.read(target)
+        else:
+            loaded = await self.read(target)
+        if (follower := loaded.followers.get(target.is_alias)) is None:
+            follower = loaded.followers[target.is_alias] = Follower(loaded.model, target)
+        return follower
 
-    async def read(self, target: Target) -> Recommender:
+    async def read(self, target: Target) -> _Loaded:
         """From the file even if it is in memory, since other processes will need the file."""
         version = target.run_id, target.revision
         if version not in self._loading:
             self._loading[version] = asyncio.create_task(self._load(version))
         return await asyncio.shield(self._loading[version])
 
-    async def _load(self, version: Version) -> Recommender:
+    async def _load(self, version: Version) -> _Loaded:
         loop = asyncio.get_running_loop()
         try:
-            loaded = await loop.run_in_executor(self._readers, _read_and_size, version[0])
+            read = await loop.run_in_executor(self._readers, _read_and_size, version[0])
         finally:
             del self._loading[version]
-        self._loaded[version] = loaded
+        loaded = self._loaded.setdefault(version, _Loaded(*read))
         self._loaded.move_to_end(version)
         while len(self._loaded) > 1 and self.size > settings().model_cache_size:
             self._loaded.popitem(last=False)
-        return loaded[0]
+        return loaded
 
     @property
     def size(self) -> int:
-        return sum(size for _, size in self._loaded.values())
+        return sum(loaded.size for loaded in self._loaded.values())
 
     def __len__(self) -> int:
         return len(self._loaded)
 
     async def drop_outdated(self) -> None:
         """Forget deleted and rewritten models, which hold people's data, even if nobody asks."""
-        for run_id, revision in list(self._loaded):
+        for (run_id, revision), loaded in list(self._loaded.items()):
             with suppress(*DATABASE_DOWN):
-                with suppress(Problem):
-                    if (await asyncio.to_thread(look_up_run, run_id)).revision == revision:
-                        continue
-                self._loaded.pop((run_id, revision), None)
+                state = await asyncio.to_thread(_state_of, run_id)
+                if state is None or state.revision != revision:
+                    self._loaded.pop((run_id, revision), None)
+                    continue
+                for is_alias, follower in list(loaded.followers.items()):
+                    erased_from = follower.position.revision < state.log_revision
+                    if erased_from or (is_alias and not state.behind_alias):
+                        del loaded.followers[is_alias]
+
+
+class _State(NamedTuple):
+    revision: int
+    log_revision: int
+    behind_alias: bool
+
+
+def _state_of(run_id: str) -> _State | None:
+    try:
+        target = look_up_run(run_id)
+    except Problem:
+        return None
+    with transaction() as session:
+        alias = session.scalar(select(Alias.id).filter_by(run_id=run_id).limit(1))
+        return _State(target.revision, position(session, target.first_id).revision, bool(alias))

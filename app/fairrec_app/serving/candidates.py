@@ -9,8 +9,9 @@ from typing_extensions import TypedDict
 
 from fairrec.errors import FairrecError
 from fairrec.recommender import RerankedList, answers
-from fairrec.recommender.labels import stored
 from fairrec_app.problems import Problem
+from fairrec_app.serving.recent import Recent
+from fairrec_app.serving.recording import record_reranked
 from fairrec_app.serving.registry import Served
 
 MAX_LISTS = 1000
@@ -119,19 +120,30 @@ def rerank(served: Served, request: RerankRequest) -> tuple[bytes, Tally]:
     """The reply, made a list at a time so that no step holds the GIL for long."""
     target, k, results = served.target, request.get("k"), []
     too_few = unknown = 0
+    is_unavailable = served.unavailable()
     for number, asked in enumerate(request["lists"]):
-        if gone := target.unavailable:  # before the choice, so that others take their places
-            left = [each for each in asked["items"] if stored(each["item_id"]) not in gone]
+        if is_unavailable:  # before the choice, so that others take their places
+            left = [each for each in asked["items"] if not is_unavailable(each["item_id"])]
             asked = {**asked, "items": left}
+        if recent := served.recent.of([asked["user_id"]]):
+            asked = {**asked, "history": [*asked.get("history", ()), *_liked(served, recent)]}
         try:
             [result] = served.model.rerank([cast(answers.CandidateList, asked)], k)
         except FairrecError as error:
             raise Problem(422, error.code, f"`lists.{number}`: {error.detail}") from None
+        record_reranked(target, result, asked["items"], k)
         too_few += len(asked["items"]) <= (k or target.k)
         unknown += result["fallback"] == "unknown_user"
         results.append(_as_json(result))
     reply = b'{"model":"%b","results":[%b]}' % (target.run_id.encode(), b",".join(results))
     return reply, Tally(too_few, unknown)
+
+
+def _liked(served: Served, recent: Recent) -> list[str]:
+    """The items of one user's positive events."""
+    [events], catalogue = recent.values(), served.model.catalogue
+    positive, _ = served.model.usage.read(events, catalogue.known(()), catalogue)
+    return [catalogue.ids[number] for number in positive.item.tolist()]
 
 
 def _as_json(result: RerankedList) -> bytes:

@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 
 from fairrec.recommender import PairScore, Recommendations
 from fairrec.recommender.labels import as_text, stored
+from fairrec_app.serving.recording import record, record_scores
 from fairrec_app.serving.registry import Served
 from fairrec_app.serving.requests import BatchRequest, ListQuery, Pair
 
@@ -36,10 +37,16 @@ class PairsReply(TypedDict):
 
 
 def one_list(served: Served, query: ListQuery) -> list[bytes]:
-    [answer] = served.model.recommend(
-        [query.user_id], query.k, exclude_seen=query.exclude_seen, available=served.available
+    user_ids = [query.user_id]
+    answers = served.model.recommend(
+        user_ids,
+        query.k,
+        exclude_seen=query.exclude_seen,
+        recent=served.recent.of(user_ids),
+        available=served.available,
     )
-    return [to_json({"model": served.target.run_id, **answer})]
+    record(served.target, answers, query.k)
+    return [to_json({"model": served.target.run_id, **answers[0]})]
 
 
 def many_lists(served: Served, request: BatchRequest) -> list[bytes]:
@@ -47,18 +54,22 @@ def many_lists(served: Served, request: BatchRequest) -> list[bytes]:
     history = {stored(user_id): items for user_id, items in (request.history or {}).items()}
     filters = request.candidates, request.exclude, request.categories
     allowed = model.catalogue.allowed(*filters, among=served.available)
+    places = request.k if request.candidates is None else min(request.k, len(request.candidates))
 
     def parts() -> Iterator[list[Recommendations]]:
         size = max(8, PART_ITEMS // request.k)
         for start in range(0, len(request.user_ids), size):
             user_ids = request.user_ids[start : start + size]
-            yield model.recommend(
+            answers = model.recommend(
                 user_ids,
                 request.k,
                 exclude_seen=request.exclude_seen,
                 history={id_: history[id_] for id_ in history.keys() & as_text(user_ids)},
+                recent=served.recent.of(user_ids),
                 available=allowed,
             )
+            record(served.target, answers, places)
+            yield answers
 
     head: dict[str, object] = {"model": served.target.run_id}
     if unknown := set(as_text(request.candidates or ())).difference(model.catalogue.numbers):
@@ -67,13 +78,16 @@ def many_lists(served: Served, request: BatchRequest) -> list[bytes]:
 
 
 def pair_scores(served: Served, pairs: list[Pair]) -> list[bytes]:
+    is_unavailable = served.unavailable()
+
     def parts() -> Iterator[list[PairScore]]:
         for start in range(0, len(pairs), PART_ITEMS):
             part = pairs[start : start + PART_ITEMS]
             scores = served.model.score((pair["user_id"], pair["item_id"]) for pair in part)
             for score in scores:
-                if stored(score["item_id"]) in served.target.unavailable:
+                if is_unavailable and is_unavailable(score["item_id"]):
                     score["unavailable"] = True
+            record_scores(served.target, scores)
             yield scores
 
     return _joined({"model": served.target.run_id}, b"scores", parts())

@@ -38,8 +38,9 @@ Ids = Annotated[list[Id], Field(max_length=MAX_ITEMS, fail_fast=True)]
 class ListSettings(Settings):
     k: int = Field(10, ge=1, le=MAX_K)
     """The length of a list. It is shorter only where fewer items are left."""
-    exclude_seen: bool = True
-    """Leave out the items that the user has in the dataset or in `history`."""
+    exclude_seen: bool | None = None
+    """Leave out the items that the user has in the dataset, in posted events or in `history`.
+    Default: true, unless the run found that its users come back to the same items."""
 
 
 class ListQuery(ListSettings):
@@ -58,8 +59,8 @@ class ListFilters(ListSettings):
 class BatchRequest(ListFilters):
     user_ids: list[Id] = Field(max_length=MAX_USERS, fail_fast=True)
     history: Annotated[dict[str, Ids], Field(max_length=MAX_USERS)] | None = None
-    """From a user's id to items that they liked. A user whom the model does not know is fitted
-    to them, and nothing is stored."""
+    """From a user's id to items that they liked, oldest first. The list takes them into account
+    beside what the model knows of the user, and nothing is stored."""
 
 
 class ExportSpec(ListFilters):

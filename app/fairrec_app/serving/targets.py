@@ -12,9 +12,10 @@ from fairrec_app import jobs
 from fairrec_app.problems import Problem
 from fairrec_app.reach import reachable
 from fairrec_app.routing import ID_PATTERN
-from fairrec_app.store.aliases import USES, Alias, AliasMove, Use
+from fairrec_app.store.aliases import USES, Alias, Use
 from fairrec_app.store.database import transaction
 from fairrec_app.store.datasets import DatasetJob
+from fairrec_app.store.monitor import Watch, watch_of
 from fairrec_app.store.runs import RunJob
 
 ALIAS_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
@@ -33,7 +34,12 @@ class Target:
     """The length of the lists that the run was judged on."""
     reranks: Use | None
     """What the run corrects of another system's model; None if it trained its own."""
+    dataset_id: str
+    changes_through: int
+    """The last posted change that the run's version of the dataset holds."""
+    is_alias: bool = False
     serves: tuple[str, ...] = USES
+    monitor: Watch | None = None
     unavailable_version: str | None = None
     unavailable: frozenset[str] = field(default=frozenset(), compare=False)
 
@@ -78,8 +84,20 @@ def reranks(spec: dict[str, Any]) -> Use | None:
 
 def look_up_run(run_id: str) -> Target:
     run = jobs.succeeded(RunJob, run_id)
-    first_id = jobs.get(DatasetJob, run.dataset_id).first_id
-    return Target(run_id, run.model_revision, first_id, run.spec["k"], reranks(run.spec))
+    return _of_run(run, jobs.get(DatasetJob, run.dataset_id))
+
+
+def _of_run(run: Any, version: Any) -> Target:
+    """Each argument is the row, or these columns of it."""
+    return Target(
+        run.id,
+        run.model_revision,
+        version.first_id,
+        run.spec["k"],
+        reranks(run.spec),
+        run.dataset_id,
+        version.changes_through,
+    )
 
 
 def look_up(name: str, known: Target | None = None) -> Target:
@@ -89,18 +107,18 @@ def look_up(name: str, known: Target | None = None) -> Target:
         return known if target == known else target
     with transaction() as session:
         alias = find_alias(session, name)
-        of_run = select(RunJob.model_revision, RunJob.spec).where(RunJob.id == alias.run_id)
+        runs, versions = RunJob.__table__.c, DatasetJob.__table__.c
+        of_run = select(runs.id, runs.model_revision, runs.spec, runs.dataset_id)
+        of_run = of_run.add_columns(versions.first_id, versions.changes_through)
+        of_run = of_run.where(runs.id == alias.run_id, versions.id == runs.dataset_id)
         if (run := session.execute(of_run).first()) is None:  # moved, and the run deleted, just now
             return look_up(name, known)
-        first_id = session.scalar(select(AliasMove.first_id).where(AliasMove.id == alias.move_id))
-        target = Target(
-            alias.run_id,
-            run.model_revision,
-            first_id or "",
-            run.spec["k"],
-            reranks(run.spec),
-            tuple(alias.serves),
-            alias.unavailable_version,
+        target = replace(
+            _of_run(run, run),
+            is_alias=True,
+            serves=tuple(alias.serves),
+            monitor=watch_of(session, alias.id, run.spec),
+            unavailable_version=alias.unavailable_version,
         )
         if target == known:
             return known

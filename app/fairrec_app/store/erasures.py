@@ -27,9 +27,11 @@ class Receipt(BaseModel):
 
     users_requested: int
     users_found: int = 0
-    """Those of them who were in a dataset or in a run's predictions."""
+    """Those of them who were in a dataset, in what was posted to it, or in a run's predictions."""
     datasets: list[str] = []
     """Versions that were rewritten. Their cached base models were deleted."""
+    changes: list[str] = []
+    """Datasets, by their first id, whose posted events or answers were rewritten."""
     runs: list[str] = []
     """Runs that are no longer reproducible. Erased users left their models and predictions."""
     models: list[str] = []
@@ -42,6 +44,8 @@ class Receipt(BaseModel):
     """Audits whose figures rest on what was erased. They hold nothing about one person."""
     exports: list[str] = []
     """Exports that were deleted."""
+    served_records: int = 0
+    """Lists and scores that monitors had recorded for the users, and that were deleted."""
     restarted: list[str] = []
     """Jobs that were under way, and started again on what is left."""
     errors: list[str] = []
@@ -94,10 +98,14 @@ class Digests:
             if session.get(TombstoneKey, "key") is None:
                 session.add(TombstoneKey(id="key", secret=secrets.token_hex(32)))
         with transaction() as session:
-            self._key = session.get_one(TombstoneKey, "key").secret.encode()
+            key = session.get_one(TombstoneKey, "key").secret.encode()
+        self._keyed = hmac.new(key, digestmod="sha256")
 
     def __call__(self, user_id: str) -> str:
-        return hmac.digest(self._key, user_id.encode(errors="replace"), "sha256").hex()[:32]
+        # `hmac.digest` would give up the GIL for each id, and a busy process is slow to return it.
+        mac = self._keyed.copy()
+        mac.update(user_id.encode(errors="replace"))
+        return mac.hexdigest()[:32]
 
 
 class Tombstones:

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 from pydantic_core import from_json
-from sqlalchemy import BigInteger, ForeignKey, String, select, update
+from sqlalchemy import JSON, BigInteger, ForeignKey, String, select, update
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from fairrec.errors import FairrecError
@@ -43,8 +43,14 @@ class ChangeLog(Base):
     last_seq: Mapped[int] = mapped_column(BigInteger, default=0)
     pruned_through: Mapped[int] = mapped_column(BigInteger, default=0)
     """The changes up to this one are now held only by versions."""
+    consent_seq: Mapped[int] = mapped_column(BigInteger, default=0)
+    """The last change to `Withdrawal`."""
     revision: Mapped[int] = mapped_column(default=0)
     """Raised when an erasure rewrites changes, so that copies in memory are dropped."""
+    event_ids: Mapped[int] = mapped_column(BigInteger, default=0)
+    """How many it has ever taken."""
+    names: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    """The kinds of `events` and the columns of `items` that were posted. Both have a limit."""
 
 
 def _log_id() -> Mapped[str]:
@@ -71,19 +77,22 @@ class Withdrawal(Base):
     __tablename__ = "withdrawals"
 
     first_id: Mapped[str] = _log_id()
-    user_id: Mapped[str] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    """As a tombstone has it. PostgreSQL can neither index every id nor keep every id as text."""
+    user_id: Mapped[str] = mapped_column(JSON)
     seq: Mapped[int] = mapped_column(BigInteger)
 
 
-class EventId(Base):
-    """A keyed hash of a dataset and an `event_id`, which may itself name a person."""
+class EventIds(Base):
+    """The `event_id`s of one batch. They outlast its change, so that a late retry adds nothing."""
 
     __tablename__ = "event_ids"
-    __table_args__ = ({"sqlite_with_rowid": False},)
 
-    digest: Mapped[str] = mapped_column(primary_key=True)
-    hour: Mapped[int] = mapped_column(index=True)
-    """When it was stored, in hours since 1970."""
+    first_id: Mapped[str] = _log_id()
+    count: Mapped[int] = mapped_column(BigInteger, primary_key=True)
+    """How many the log had taken, with these."""
+    at: Mapped[float]
+    hashes: Mapped[bytes]
 
 
 class Position(NamedTuple):
@@ -91,7 +100,11 @@ class Position(NamedTuple):
 
     last_seq: int = 0
     pruned_through: int = 0
+    consent_seq: int = 0
     revision: int = 0
+
+
+_POSITION = [ChangeLog.__table__.c[name] for name in Position._fields]
 
 
 @dataclass(frozen=True)
@@ -116,17 +129,14 @@ class Pruned(FairrecError):
 
 
 def position(session: Session, first_id: str) -> Position:
-    columns = select(ChangeLog.last_seq, ChangeLog.pruned_through, ChangeLog.revision)
-    return Position(*session.execute(columns.filter_by(first_id=first_id)).first() or ())
+    return Position(*session.execute(select(*_POSITION).filter_by(first_id=first_id)).first() or ())
 
 
-def lock_log(session: Session, first_id: str) -> Position | None:
+def lock_log(session: Session, first_id: str) -> ChangeLog | None:
     """Keep other writers out until the transaction ends. None if the dataset has no log."""
     # An UPDATE, because SQLite has no SELECT FOR UPDATE.
     locking = update(ChangeLog).filter_by(first_id=first_id).values(last_seq=ChangeLog.last_seq)
-    columns = ChangeLog.last_seq, ChangeLog.pruned_through, ChangeLog.revision
-    row = session.connection().execute(locking.returning(*columns)).first()
-    return Position(*row) if row else None
+    return session.scalar(locking.returning(ChangeLog))
 
 
 def read_changes(first_id: str, after: int, through: int) -> Iterator[tuple[int, Subject, Rows]]:
@@ -178,3 +188,9 @@ def withdrawn_users(first_id: str, after: int) -> list[str]:
     later = (Withdrawal.first_id == first_id) & (Withdrawal.seq > after)
     with transaction() as session:
         return list(session.scalars(select(Withdrawal.user_id).where(later)))
+
+
+def user_of(row: Any) -> str:
+    """Whom an event or an answer is about."""
+    user_id: str = row["user_id" if isinstance(row, dict) else 0]
+    return user_id

@@ -8,7 +8,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from fairrec_app.store.database import Base, new_id, now
 
-Scope = Literal["score", "review", "train", "admin"]
+Scope = Literal["score", "events", "review", "train", "admin"]
 
 
 class Key(Base):

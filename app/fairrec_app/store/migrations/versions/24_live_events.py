@@ -13,7 +13,10 @@ def upgrade() -> None:
         sa.Column("first_id", sa.String(), primary_key=True),
         sa.Column("last_seq", sa.BigInteger(), nullable=False),
         sa.Column("pruned_through", sa.BigInteger(), nullable=False),
+        sa.Column("consent_seq", sa.BigInteger(), nullable=False),
         sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("event_ids", sa.BigInteger(), nullable=False),
+        sa.Column("names", sa.JSON(), nullable=False),
     )
     op.create_table(
         "changes",
@@ -26,14 +29,16 @@ def upgrade() -> None:
     op.create_table(
         "withdrawals",
         _log_id(),
-        sa.Column("user_id", sa.String(), primary_key=True),
+        sa.Column("digest", sa.String(), primary_key=True),
+        sa.Column("user_id", sa.JSON(), nullable=False),
         sa.Column("seq", sa.BigInteger(), nullable=False),
     )
     op.create_table(
         "event_ids",
-        sa.Column("digest", sa.String(), primary_key=True),
-        sa.Column("hour", sa.Integer(), nullable=False, index=True),
-        sqlite_with_rowid=False,
+        _log_id(),
+        sa.Column("count", sa.BigInteger(), primary_key=True),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("hashes", sa.LargeBinary(), nullable=False),
     )
 
 

@@ -1,0 +1,315 @@
+"""Posted records into stored rows, by the code that reads the cells of files.
+
+A file with a fault is refused whole. Here a fault rejects only its own record.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from math import isnan
+from time import time
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fairrec.data.kinds import kind_name
+from fairrec.data.profile import Profile
+from fairrec.errors import FairrecError
+from fairrec.reading.catalogue import read_items
+from fairrec.reading.cells.answers import CONSENT, REFUSAL, read_answers
+from fairrec.reading.cells.ids import with_ids
+from fairrec.reading.cells.numbers import finish_numbers, start_numbers
+from fairrec.reading.cells.text import as_text
+from fairrec.reading.cells.timestamps import finish_timestamps, start_timestamps
+from fairrec.reading.files.layout import Layout, named_layout
+from fairrec.reading.files.upload import LINE, Upload, quote
+from fairrec.reading.options import MAX_ID_LENGTH, Conventions, FileOptions, Limits
+from fairrec.types import Ints, Mask
+from fairrec_app.store.events import EVENT_SCHEMA, Rows, Subject
+
+EVENT_FIELDS = frozenset([*EVENT_SCHEMA.names, "event_id"])
+MAX_FIELDS = 100
+MAX_TEXT = 100_000
+MAX_KIND_LENGTH = 100
+MOST_READS = 250
+"""Of one batch. Each fault that a reader cannot place takes about ten, and so does not stall it."""
+
+_EVERY_ROW_COUNTS = Layout({LINE: 0}, 1, None, 0)
+"""No row is empty in this layout, so one without ids is a fault and is not skipped."""
+_LIMITS, _NO_OPTIONS, _JSON_NUMBERS = Limits(), FileOptions(), FileOptions(decimal=".")
+
+Cells = dict[str, str | None]
+Records = dict[int, Cells]
+"""By their place in the request."""
+
+
+@dataclass(frozen=True)
+class Destination:
+    """What a batch must know of the dataset that it is posted to."""
+
+    first_id: str
+    conventions: Conventions
+    profile: Profile
+
+
+@dataclass
+class Batch:
+    """One request's records, and what became of them."""
+
+    subject: Subject
+    destination: Destination
+    rows: dict[int, Any] = field(default_factory=dict)
+    """Those that are to be stored, by their place in the request."""
+    event_ids: dict[int, str] = field(default_factory=dict)
+    rejected: dict[int, str] = field(default_factory=dict)
+    ignored_fields: dict[str, str] = field(default_factory=dict)
+    duplicates: int = 0
+    erased: int = 0
+    reads: int = 0
+
+    def reject(self, place: int, cause: str) -> None:
+        self.rejected.setdefault(place, cause)
+        self.rows.pop(place, None)
+
+
+class _Posted(Upload):
+    """Sends each fault to its record. A line is a place in the request."""
+
+    def __init__(self, batch: Batch, options: FileOptions = _NO_OPTIONS) -> None:
+        part = "interactions" if batch.subject == "events" else batch.subject
+        super().__init__(part, options, _LIMITS, getattr(batch.destination.conventions, part))
+        self.batch, self.latest, self.report.format = batch, int(1000 * time()), "jsonl"
+
+    def where(self, line: int | None = None, column: str | None = None) -> str:
+        return f"`{column}`" if column else "This cannot be read"
+
+    def line(self, number: int) -> str:
+        return f"`{self.part}.{number}`"
+
+    def fault(self, line: int, column: str | None, cause: str, code: str = "invalid_value") -> None:
+        detail = f"{self.where(line, column)}: {cause}"
+        if code == "ambiguous_value":  # Only the first of many such cells is ever named.
+            raise FairrecError(code, detail)
+        self.batch.reject(line, detail)
+
+    def fault_cells(self, bad: Mask, cells: pa.Array, lines: Ints, column: str, cause: str) -> None:
+        for row in np.flatnonzero(bad):
+            cell = cells[row].as_py()
+            self.fault(int(lines[row]), column, f"{quote(str(cell or ''))} {cause}")
+
+
+def read_batch(subject: Subject, posted: Sequence[Any], destination: Destination) -> Batch:
+    batch, records = Batch(subject, destination), {}
+    for place, record in enumerate(posted):
+        try:
+            records[place] = _as_cells(record, subject)
+        except ValueError as error:
+            batch.reject(place, str(error))
+    if subject == "events":
+        rows = _read_events(batch, records)
+    else:
+        rows, alike = {}, defaultdict[frozenset[str], Records](dict)
+        for place, cells in records.items():
+            alike[frozenset(cells)][place] = cells
+        for group in alike.values():
+            rows |= _by_halves(batch, _read_items if subject == "items" else _read_users, group)
+    batch.rows = {place: rows[place] for place in sorted(rows) if place not in batch.rejected}
+    return batch
+
+
+def _as_cells(record: Any, subject: Subject) -> Cells:
+    if type(record) is not dict:
+        raise ValueError("This is no JSON object.")
+    if subject == "events" and not record.keys() <= EVENT_FIELDS:
+        name = min(record.keys() - EVENT_FIELDS)
+        raise ValueError(f"{quote(name[:80])} is none of the fields {sorted(EVENT_FIELDS)}.")
+    if len(record) > MAX_FIELDS:
+        raise ValueError(f"This has more than the limit of {MAX_FIELDS} fields.")
+    return {
+        name: value
+        if type(value) is str and value.isascii() and len(value) <= MAX_TEXT
+        else _as_cell(name, value)
+        for name, value in record.items()
+    }
+
+
+def _as_cell(name: str, value: Any) -> str | None:
+    """The text that a file of JSON Lines would give."""
+    kind, is_id = type(value), name.endswith("_id")
+    if value is None or kind is int:
+        return None if value is None else str(value)
+    if kind is str:
+        if len(value) > MAX_TEXT:
+            raise ValueError(f"{quote(name[:80])} is longer than {MAX_TEXT:,} characters.")
+        if value.encode(errors="replace").decode() != value:
+            raise ValueError(f"{quote(name[:80])} holds half of a Unicode character.")
+        return str(value)
+    if kind is float and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    if is_id:
+        raise ValueError(f"{quote(name[:80])} must be text or a whole number.")
+    if kind is list and name not in EVENT_FIELDS and all(type(v) in (str, int) for v in value):
+        return _as_cell(name, "|".join(map(str, value)))
+    if kind in (list, dict) or (kind is bool and name in ("event", "timestamp")):
+        raise ValueError(f"{quote(name[:80])} must be text or a number.")
+    return json.dumps(value)
+
+
+def _by_halves(
+    batch: Batch, read: Callable[[Batch, Records], dict[int, Any]], records: Records
+) -> dict[int, Any]:
+    """Where `read` refuses all the records for the fault of some, find those by halving."""
+    if not records:
+        return {}
+    if (reads := batch.reads + 1) > MOST_READS:
+        example = next(iter(batch.rejected.values()), "Its records differ in their fields.")
+        detail = f"This batch takes too long to read, and none of it was stored. {example}"
+        raise FairrecError("invalid_request", f"{detail} Send it in smaller batches.")
+    batch.reads = reads
+    try:
+        return read(batch, records)
+    except FairrecError as error:
+        places = list(records)
+        if len(places) == 1:
+            batch.reject(places[0], error.detail)
+            return {}
+    halves = places[: len(places) // 2], places[len(places) // 2 :]
+    first, second = (_by_halves(batch, read, {p: records[p] for p in half}) for half in halves)
+    return first | second
+
+
+def _column(records: Records, name: str) -> pa.ChunkedArray:
+    return pa.chunked_array([[cells.get(name) for cells in records.values()]], pa.string())
+
+
+def _lines(records: Records) -> Ints:
+    return np.fromiter(records, np.int64, len(records))
+
+
+def _read_events(batch: Batch, records: Records) -> dict[int, Rows]:
+    def having(name: str) -> Records:
+        return {place: cells for place, cells in records.items() if cells.get(name)}
+
+    users = _by_halves(batch, partial(_read_ids, "user_id"), records)
+    items = _by_halves(batch, partial(_read_ids, "item_id"), records)
+    ratings = _by_halves(batch, _read_ratings, having("rating"))
+    # A file holds either counts or dates, but a batch may gather the events of many senders.
+    timed = having("timestamp")
+    counted = {p: cells for p, cells in timed.items() if _is_count(str(cells["timestamp"]))}
+    times = _by_halves(batch, _read_times, counted)
+    times |= _by_halves(batch, _read_times, {p: timed[p] for p in timed.keys() - counted.keys()})
+    kinds = _read_kinds(batch, having("event"))
+    for place, cells in having("event_id").items():
+        batch.event_ids[place] = event_id = str(cells["event_id"])
+        if len(event_id) > MAX_ID_LENGTH:
+            batch.reject(place, f"`event_id` is longer than {MAX_ID_LENGTH} characters.")
+    now = int(1000 * time())
+    return {
+        place: [
+            users[place],
+            items[place],
+            kinds.get(place),
+            ratings.get(place),
+            times.get(place, now),
+        ]
+        for place in records
+        if place not in batch.rejected
+    }
+
+
+def _is_count(text: str) -> bool:
+    return text.replace(".", "", 1).isdigit()
+
+
+def _read_ids(name: str, batch: Batch, records: Records) -> dict[int, str]:
+    table = pa.table({name: _column(records, name), LINE: _lines(records)})
+    ids = with_ids(_Posted(batch), _EVERY_ROW_COUNTS, table, [name])[name].chunk(0)
+    text = ids.dictionary.to_pylist()
+    return dict(zip(records, map(text.__getitem__, ids.indices.to_pylist()), strict=True))
+
+
+def _read_ratings(batch: Batch, records: Records) -> dict[int, float]:
+    upload = _Posted(batch, _JSON_NUMBERS)
+    piece = start_numbers(upload, _column(records, "rating"), _lines(records), np.float32)
+    ratings = finish_numbers(upload, "rating", [piece], np.float32)
+    rated = ~(np.isnan(ratings) | np.isin(ratings, np.float32(upload.earlier.unrated or [])))
+    return dict(zip(_lines(records)[rated].tolist(), ratings[rated].tolist(), strict=True))
+
+
+def _read_times(batch: Batch, records: Records) -> dict[int, int]:
+    upload = _Posted(batch)
+    piece = start_timestamps(upload, _column(records, "timestamp"), _lines(records))
+    return dict(zip(records, finish_timestamps(upload, [piece]).tolist(), strict=True))
+
+
+def _read_kinds(batch: Batch, records: Records) -> dict[int, str]:
+    given = {place: str(cells["event"]) for place, cells in records.items()}
+    spelled = {text: kind_name(text) for text in set(given.values())}
+    for place, text in given.items():
+        if len(text) > MAX_KIND_LENGTH:
+            batch.reject(place, f"`event` is longer than {MAX_KIND_LENGTH} characters.")
+    return {place: spelled[text] for place, text in given.items()}
+
+
+def _as_file(upload: _Posted, records: Records) -> pa.Table:
+    """Records with the same fields, under the names that a file's columns would get."""
+    fields = list(next(iter(records.values())))
+    named = named_layout(upload, [name.encode(errors="replace").decode() for name in fields])
+    columns = {name: _column(records, fields[at]) for name, at in named.positions.items()}
+    table = with_ids(upload, _EVERY_ROW_COUNTS, pa.table(columns | {LINE: _lines(records)}))
+    return table.filter([place not in upload.batch.rejected for place in records])
+
+
+def _read_items(batch: Batch, records: Records) -> dict[int, Any]:
+    upload = _Posted(batch)
+    if not len(table := _as_file(upload, records)):
+        return {}
+    items = read_items(upload, table, batch.destination.profile.item_values)
+    batch.ignored_fields |= upload.report.ignored_columns
+    return dict(zip(table[LINE].to_pylist(), map(_without_nan, items.to_pylist()), strict=True))
+
+
+def _without_nan(row: dict[str, Any]) -> dict[str, Any]:
+    return {name: None if type(v) is float and isnan(v) else v for name, v in row.items()}
+
+
+def _read_users(batch: Batch, records: Records) -> dict[int, Any]:
+    upload, known = _Posted(batch), batch.destination.profile.attributes
+    table = _as_file(upload, records)
+    names = [name for name in table.column_names if name not in ("user_id", LINE)]
+    if unknown := [name for name in names if name != CONSENT and name not in known]:
+        cause = f"{quote(unknown[0])} is neither `{CONSENT}` nor one of {sorted(known)[:20]}."
+        _reject_all(batch, records, cause)
+    if unknown or not len(table):
+        return {}
+    places = table[LINE].to_pylist()
+    ids = as_text(table["user_id"]).to_pylist()
+    # Each record is its own user here, or the second of two equal answers would be left out.
+    each = table.drop_columns("user_id")
+    each = each.append_column("user_id", table[LINE].cast(pa.string()).dictionary_encode())
+    answers: dict[int, Cells] = {place: dict.fromkeys(names) for place in places}
+    for name in names:
+        given = read_answers(upload, each, name, batch.destination.conventions)
+        for place, text in zip(given[LINE].to_pylist(), given["text"].to_pylist(), strict=True):
+            answers[place][name] = text
+    rows = {p: {"user_id": id_} | _stated(answers[p]) for p, id_ in zip(places, ids, strict=True)}
+    nothing = (place for place, row in rows.items() if len(row) == 1)
+    _reject_all(batch, nothing, f"Give `{CONSENT}`, or an attribute.")
+    return rows
+
+
+def _stated(answers: Cells) -> dict[str, Any]:
+    """Taking an answer back also refuses inference, or the answer would be guessed again."""
+    consent = answers.pop(CONSENT, None)
+    row: dict[str, Any] = {name: None if v == REFUSAL else v for name, v in answers.items()}
+    if REFUSAL in answers.values() or (consent is None and None in answers.values()):
+        consent = "no"
+    return row if consent is None else row | {CONSENT: consent == "yes"}
+
+
+def _reject_all(batch: Batch, places: Iterable[int], cause: str) -> None:
+    for place in places:
+        batch.reject(place, cause)
