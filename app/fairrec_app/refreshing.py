@@ -1,6 +1,6 @@
 """Starting and stopping refreshes, for the API and for the timetable alike."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 from sqlalchemy import select
@@ -11,21 +11,24 @@ from fairrec_app import jobs
 from fairrec_app.access import Caller
 from fairrec_app.cron import Timing
 from fairrec_app.logs import log
+from fairrec_app.problems import Problem
+from fairrec_app.serving.approval import require_private
+from fairrec_app.serving.targets import reranks
 from fairrec_app.store import lifecycle
 from fairrec_app.store.aliases import Alias
 from fairrec_app.store.datasets import DatasetJob
 from fairrec_app.store.jobs import UNFINISHED, Job
+from fairrec_app.store.monitor import Monitor
 from fairrec_app.store.refreshes import RefreshJob, unfinished_refreshes
 from fairrec_app.store.runs import RunJob
 from fairrec_app.store.timetables import Timetable
 
 Keep = Annotated[int, Field(ge=1, le=1000)]
-Outcome = Literal["promoted", "not_passed", "less_accurate", "weaker_audit", "alias_moved"]
 
 
 class _Training(Settings):
-    window_days: float | None = Field(None, gt=0, le=100_000)
-    """Train only on this many of the data's last days. Default: as the live run did."""
+    window_days: float | None = Field(None, gt=0, le=36_500)
+    """For a `ranking` run: learn only from this many last days. Default: as the live run did."""
 
 
 class RefreshRequest(_Training):
@@ -37,6 +40,30 @@ class RefreshRequest(_Training):
 class Schedule(Timing, _Training):
     keep: Keep = 5
     """How many of the latest scheduled refreshes keep their version and run."""
+
+
+def caller_of(refresh: RefreshJob) -> Caller:
+    """Who the alias's history and the audit log name for what a refresh does."""
+    return Caller(refresh.id, "schedule" if refresh.scheduled else "refresh", "train")
+
+
+def check_refreshable(session: Session, alias: Alias, window_days: float | None) -> None:
+    """Refuse at once what a worker could only fail at."""
+    run = session.get_one(RunJob, alias.run_id)
+    require_private(run)
+    outside = reranks(run.spec)
+    if outside and session.get(Monitor, alias.id) is None:
+        detail = (
+            f"`{alias.name}` corrects another system's model, so a refresh needs its recent "
+            f"requests. Have them recorded with `PUT /v1/aliases/{alias.name}/monitor`."
+        )
+        raise Problem(409, "monitor_required", detail)
+    if window_days and (outside or run.spec["objective"] != "ranking"):
+        detail = (
+            "`window_days` is for models that fairrec trains with `objective: ranking`, and "
+            f"`{alias.name}` serves another kind. Leave it out."
+        )
+        raise Problem(422, "unsupported_combination", detail)
 
 
 def aim(refresh: RefreshJob, alias: Alias, session: Session) -> RefreshJob:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from fairrec.data.profile import FileProfile, Profile
 from fairrec.experiments.grid import ExperimentSpec
 from fairrec.experiments.rows import ExperimentResult
+from fairrec.monitoring.results import CheckSummary
 from fairrec.results import AuditResult, RunResult, Verdict
 from fairrec.spec import AuditSpec, RunSpec
 
@@ -107,6 +108,34 @@ class Erasure(Job):
     receipt: dict[str, Any]
 
 
+class RefreshResult(Answer):
+    run_id: str | None
+    promoted: bool
+    outcome: str
+    """`promoted`, `not_passed`, `weaker_audit`, `less_accurate` or `alias_moved`."""
+    reason: str
+
+
+class Refresh(Job):
+    resource = "refreshes"
+
+    alias: str
+    scheduled: bool
+    live_run_id: str
+    dataset_id: str | None
+    run_id: str | None
+    result: RefreshResult | None
+
+
+class Schedule(Answer):
+    cron: str
+    timezone: str
+    window_days: float | None
+    keep: int
+    next_at: datetime
+    last_at: datetime | None
+
+
 class Item(Answer):
     item_id: str
     score: float
@@ -143,7 +172,21 @@ class Promotion(Answer):
 class AliasChange(Promotion):
     action: Literal["promote", "rollback"]
     key_name: str
+    refresh_id: str | None = None
+    """The refresh that made this change. None if a person did."""
     created_at: datetime
+
+
+class LatestCheck(CheckSummary):
+    """The monitor's latest audit of what an alias really served."""
+
+    id: str
+    run_id: str
+    created_at: datetime
+    outdated: bool
+    """Whether the alias has moved, or its unavailable items have changed, since the check."""
+    alarm: bool
+    """Whether a check has failed and none has passed since."""
 
 
 class Alias(Promotion):
@@ -152,6 +195,15 @@ class Alias(Promotion):
     updated_at: datetime
     rollback_to: AliasChange | None
     """The change that a rollback would bring back."""
+    dataset_id: str | None = None
+    trained_at: datetime | None = None
+    data_until: datetime | None = None
+    """When the latest event that the run read took place."""
+    schedule: Schedule | None = None
+    latest_refresh: Refresh | None = None
+    latest_check: LatestCheck | None = None
+    warnings: list[str] = []
+    """Reasons why the run's verdict may not describe what is being served."""
 
 
 class Key(Answer):

@@ -1,4 +1,4 @@
-"""The resources that take effect at once."""
+"""Aliases and keys. Changes to them take effect at once, without a job."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -21,10 +21,15 @@ class Aliases:
         serves: Use | Iterable[Use] | None = None,
         expect_run_id: str | None = None,
     ) -> Alias:
-        """Point an alias at a run, for lists, scores or, by default, both.
+        """Point an alias at a run, creating the alias if need be.
 
-        It takes a `reason` unless a `pass` covers all that it `serves`. With `expect_run_id`,
-        nothing changes unless the alias still serves that run.
+        Args:
+            name: The alias's name.
+            run_id: The run to serve.
+            reason: Why, for the alias's history. It is required unless the run passed for
+                everything that the alias serves.
+            serves: What the alias may answer: `lists`, `scores` or, by default, both.
+            expect_run_id: If given, nothing changes unless the alias still serves this run.
         """
         body: dict[str, object] = {
             "run_id": run_id,
@@ -38,19 +43,27 @@ class Aliases:
     def rollback(
         self, name: str, reason: str | None = None, *, expect_run_id: str | None = None
     ) -> Alias:
-        """Step back one promotion. `expect_run_id` is as in `promote`."""
+        """Go back to the run that an alias served before its last promotion.
+
+        Args:
+            name: The alias's name.
+            reason: Why, for the alias's history.
+            expect_run_id: If given, nothing changes unless the alias still serves this run.
+        """
         body = {"reason": reason, "expect_run_id": expect_run_id}
         answer = self._connection.send("POST", "aliases", name, "rollback", json=body)
         return Alias.model_validate(answer.json())
 
     def get(self, name: str) -> Alias:
+        """The alias with its run, its age, its schedule, and its latest refresh and check."""
         return Alias.model_validate(self._connection.get("aliases", name))
 
     def all(self) -> Iterator[Alias]:
+        """Every alias that the key reaches, newest first."""
         return map(Alias.model_validate, self._connection.pages("aliases"))
 
     def history(self, name: str) -> Iterator[AliasChange]:
-        """Newest first."""
+        """The alias's promotions and rollbacks, newest first."""
         return map(AliasChange.model_validate, self._connection.pages("aliases", name, "history"))
 
     def unavailable(self, name: str) -> list[str]:
@@ -58,16 +71,19 @@ class Aliases:
         return list(self._connection.get("aliases", name, "unavailable")["item_ids"])
 
     def set_unavailable(self, name: str, item_ids: Iterable[Id]) -> None:
+        """Replace the items that the alias never recommends."""
         body = {"item_ids": as_ids(item_ids)}
         self._connection.send("PUT", "aliases", name, "unavailable", json=body)
 
     def change_unavailable(
         self, name: str, *, add: Id | Iterable[Id] = (), remove: Id | Iterable[Id] = ()
     ) -> None:
+        """Add items to those that the alias never recommends, and take others off."""
         body = {"add": as_ids(add), "remove": as_ids(remove)}
         self._connection.send("PATCH", "aliases", name, "unavailable", json=body)
 
     def delete(self, name: str) -> None:
+        """Stop serving under this name. The alias's runs stay."""
         self._connection.send("DELETE", "aliases", name)
 
 
@@ -78,23 +94,29 @@ class Keys:
     def create(
         self, name: str, scope: Scope, datasets: str | Iterable[str] | None = None
     ) -> NewKey:
-        """`datasets` are ids, each standing for all its versions, or `"all"`.
+        """Make a key. Its secret is in the answer, and is never shown again.
 
-        Without them a `train` key reaches what it uploads, and a `score` key all aliases.
+        Args:
+            name: A label, which the audit log shows.
+            scope: What the key may do.
+            datasets: Ids, each standing for all its versions, or `"all"`. Without them a `train`
+                key reaches what it uploads, and a `score` key reaches all aliases.
         """
         granted = None if datasets is None else _datasets(datasets)
         body = {"name": name, "scope": scope, "datasets": granted}
         return NewKey.model_validate(self._connection.send("POST", "keys", json=body).json())
 
     def set_datasets(self, id: str, datasets: str | Iterable[str]) -> Key:
-        """Replace all that the key reaches, also what it uploaded."""
+        """Replace the datasets that the key `id` reaches, including those that it uploaded."""
         body = {"datasets": _datasets(datasets)}
         return Key.model_validate(self._connection.send("PATCH", "keys", id, json=body).json())
 
     def all(self) -> Iterator[Key]:
+        """Every key, without its secret."""
         return map(Key.model_validate, self._connection.pages("keys"))
 
     def revoke(self, id: str) -> None:
+        """Make the key stop working."""
         self._connection.send("DELETE", "keys", id)
 
 

@@ -33,6 +33,7 @@ def scope_of(method, path):
     if path == "/v1/whoami":
         return "any"
     read = r"/v1/(datasets|runs|audits)(/{id}(/report)?)?|/v1/aliases(/{name}(/history)?)?"
+    read += r"|/v1/refreshes(/{id})?|/v1/aliases/{name}/(refreshes|schedule|monitor|checks(/plot)?)"
     if method == "GET" and re.fullmatch(read, path):
         return "review"
     return "train"

@@ -24,6 +24,8 @@ def build_everything(api, dataset, alias):
     """One resource of each kind on this dataset, by the name of its collection."""
     run = api.train(dataset, **FAIR, **QUICK)
     api.put(f"/v1/aliases/{alias}", json={"run_id": run["id"], "reason": "x"}).raise_for_status()
+    api.put(f"/v1/aliases/{alias}/schedule", json={"cron": "0 0 29 2 *"}).raise_for_status()
+    api.put(f"/v1/aliases/{alias}/monitor", json={"cron": None}).raise_for_status()
     grid = {"base": {"dataset_id": dataset["id"], **QUICK}, "grid": {"method": ["mf"]}}
     scores = {"scores": ("scores.csv", api.get(f"{path_of(run)}/predictions").text)}
     spec = {"spec": json.dumps({"dataset_id": dataset["id"], **FAIR})}
@@ -31,6 +33,7 @@ def build_everything(api, dataset, alias):
         "datasets": dataset["id"],
         "runs": run["id"],
         "aliases": alias,
+        "refreshes": api.finish(api.post(f"/v1/aliases/{alias}/refreshes"))["id"],
         "experiments": api.finish(api.post("/v1/experiments", json=grid))["id"],
         "audits": api.finish(api.post("/v1/audits", files=scores, data=spec))["id"],
         "exports": api.finish(api.post("/v1/exports", json={"model": alias}))["id"],

@@ -63,6 +63,9 @@ def pair(api, tmp_path_factory):
                 "scores": scores,
             }
         )
+    api.put("/v1/aliases/reviewed/monitor", json={"cron": None}).raise_for_status()
+    api.put("/v1/aliases/reviewed/schedule", json={"cron": "0 0 29 2 *"}).raise_for_status()
+    made[1]["refresh"] = api.finish(api.post("/v1/aliases/reviewed/refreshes"))
     yield made
     api.delete("/v1/aliases/reviewed")
 
@@ -110,6 +113,7 @@ def test_swapping_the_groups_changes_nothing_that_is_shown(pair):
 
 def test_no_route_or_page_gives_a_review_key_a_group_a_hash_or_a_count(api, service, analyst, pair):
     jobs = [version[kind] for version in pair for kind in ("dataset", "run", "lists", "audit")]
+    jobs.append(pair[1]["refresh"])
     counts = [version["run"]["result"]["users"]["disclosed"] for version in pair]
     exact = re.compile(rf"[:>]\s*({'|'.join(str(n) for n in counts if n % 10)})\b(?!\.)")
     texts = {}
@@ -125,7 +129,10 @@ def test_no_route_or_page_gives_a_review_key_a_group_a_hash_or_a_count(api, serv
                 texts[url] = reply.text
     with signed_in(service, analyst.made["key"]) as browser:
         pages = [f"/console/{name}" for name in ("datasets", "runs", "audits", "aliases/reviewed")]
-        pages += [*map(page_of, jobs), f"/console/compare?run={jobs[1]['id']}&run={jobs[5]['id']}"]
+        pages += [
+            *map(page_of, jobs[:-1]),
+            f"/console/compare?run={jobs[1]['id']}&run={jobs[5]['id']}",
+        ]
         for page in [*pages, f"{page_of(jobs[1])}/report"]:
             texts[page] = browser.get(page).raise_for_status().text
             assert texts[page].count('method="post"') <= 1, page  # signing out

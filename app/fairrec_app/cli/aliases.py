@@ -1,5 +1,6 @@
 """`fairrec aliases`."""
 
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from itertools import islice
 from pathlib import Path
@@ -16,10 +17,10 @@ from fairrec_app.cli.options import (
     read_ids,
 )
 from fairrec_app.cli.session import Connected
-from fairrec_app.cli.terminal import note, print_table, say, status
+from fairrec_app.cli.terminal import note, print_fields, print_table, say, status
 
 if TYPE_CHECKING:
-    from fairrec.client.models import Alias, Promotion
+    from fairrec.client.models import Alias, Promotion, Schedule
 
 aliases = typer.Typer(name="aliases", help="Name the model that is served.", no_args_is_help=True)
 
@@ -71,8 +72,8 @@ def list_aliases(session: Connected) -> None:
 
 @command(aliases)
 def show(name: AliasName, session: Connected) -> None:
-    """Show the run that it serves."""
-    session.show(session.client.aliases.get(name), _print_aliases)
+    """Show the run that it serves, how old that is, and the latest refresh and check."""
+    session.show(session.client.aliases.get(name), _print_alias)
 
 
 @command(aliases)
@@ -114,10 +115,55 @@ def _pointing(promotion: "Promotion") -> list[object]:
     return [promotion.run_id, status(promotion.verdict), ", ".join(promotion.serves)]
 
 
+def describe_schedule(schedule: "Schedule") -> str:
+    from fairrec_app.cli.views import moment
+
+    window = f", on the last {schedule.window_days:g} days" if schedule.window_days else ""
+    return (
+        f"{schedule.cron} ({schedule.timezone}){window}, keeping {schedule.keep}. "
+        f"The next refresh is at {moment(schedule.next_at)} local time."
+    )
+
+
 def _print_aliases(*found: "Alias") -> None:
     print_table(
-        ["Alias", "Run", "Verdict", "Serves", "Unavailable items", "Reason"],
-        ([a.name, *_pointing(a), a.unavailable_items, a.reason] for a in found),
+        ["Alias", "Run", "Verdict", "Serves", "Latest check", "Unavailable items", "Reason"],
+        ([a.name, *_pointing(a), _check(a), a.unavailable_items, a.reason] for a in found),
+    )
+    for alias in found:
+        for warning in alias.warnings:
+            say(f"{alias.name}: {warning}", "yellow")
+
+
+def _print_alias(alias: "Alias") -> None:
+    refresh = alias.latest_refresh
+    ending = refresh and (refresh.result.reason if refresh.result else refresh.state)
+    print_fields(
+        {"Alias": alias.name}
+        | dict(zip(("Run", "Verdict", "Serves"), _pointing(alias), strict=True))
+        | {
+            "Reason": alias.reason,
+            "Latest check": _check(alias),
+            "Trained": _with_age(alias.trained_at),
+            "Data until": _with_age(alias.data_until),
+            "Unavailable items": alias.unavailable_items,
+            "Schedule": alias.schedule and describe_schedule(alias.schedule),
+            "Latest refresh": refresh and f"{refresh.id}: {ending}",
+        }
+    )
+    for warning in alias.warnings:
+        say(warning, "yellow")
+
+
+def _check(alias: "Alias") -> object:
+    return alias.latest_check and status(alias.latest_check.verdict)
+
+
+def _with_age(time: datetime | None) -> str | None:
+    from fairrec_app.cli.views import moment
+
+    return (
+        time and f"{moment(time)} ({(datetime.now(UTC) - time) / timedelta(days=1):.1f} days ago)"
     )
 
 

@@ -10,7 +10,9 @@ from fairrec_app.cli.terminal import note
 
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port to listen on. 0 takes a free one.")
+    ] = 8000,
 ) -> None:
     """Run the API and the console and, with no broker configured, a worker."""
     from fairrec_app import launch
@@ -24,10 +26,11 @@ def serve(
 
 def worker(
     slots: Annotated[
-        int | None, typer.Option(min=1, help="Runs at a time. Default: one for each GPU, or one.")
+        int | None,
+        typer.Option(min=1, help="How many runs train at once. Default: one for each GPU, or one."),
     ] = None,
     threads: Annotated[
-        int | None, typer.Option(min=1, help="For each run. Default: a share of the cores.")
+        int | None, typer.Option(min=1, help="Threads for each run. Default: a share of the cores.")
     ] = None,
 ) -> None:
     """Take jobs from the broker."""

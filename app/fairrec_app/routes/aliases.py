@@ -1,5 +1,6 @@
 """Aliases: lasting names, such as `production`, for the run that is being served."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Self
@@ -10,9 +11,10 @@ from sqlalchemy.orm import Session
 from starlette.concurrency import run_in_threadpool
 
 from fairrec.recommender.labels import as_text
-from fairrec.results import Verdict
+from fairrec.results import DataSummary, Verdict
 from fairrec.spec import Settings
 from fairrec_app.access import Caller, record
+from fairrec_app.checks import LatestCheck, delete_checks, latest_check
 from fairrec_app.problems import Problem
 from fairrec_app.refreshing import remove_refreshes
 from fairrec_app.review import shown_to
@@ -48,6 +50,9 @@ from fairrec_app.store.runs import RunJob
 from fairrec_app.store.timetables import find_timetable
 
 router = api_router("/v1/aliases", "train", "Aliases")
+
+UNAVAILABLE_SHARE = 0.2
+"""With more of the items unavailable, the alias warns that its lists were never judged."""
 
 
 class Unavailable(Settings):
@@ -94,6 +99,10 @@ class AliasView(_Pointing):
     """The time of the last event that the run had or, without times, when its version was made."""
     schedule: ScheduleView | None = None
     latest_refresh: RefreshView | None = None
+    latest_check: LatestCheck | None = None
+    """The monitor's latest audit of what was really served."""
+    warnings: list[str] = []  # noqa: RUF012
+    """Why the run's verdict may not describe what is being served."""
 
 
 def _view(alias: Alias, caller: Caller) -> AliasView:
@@ -101,18 +110,38 @@ def _view(alias: Alias, caller: Caller) -> AliasView:
     with transaction() as session:
         with suppress(Problem):
             view.rollback_to = MoveView.model_validate(moves.rollback_move(session, alias))
-        if run := session.get(RunJob, alias.run_id):  # unless it was just replaced and deleted
-            _add_ages(view, run, session.get_one(DatasetJob, run.dataset_id))
+        view.latest_check = latest_check(session, alias)
+        run = session.get(RunJob, alias.run_id)
+        dataset = run and session.get(DatasetJob, run.dataset_id)
         if timetable := find_timetable(session, alias.id, "refresh"):
             view.schedule = schedule_view(timetable)
     for refresh in page(RefreshJob, RefreshJob.alias_id == alias.id, limit=1).items:
         view.latest_refresh = shown_to(caller, refresh_view(refresh))
+    if run and run.result and dataset:  # unless they were replaced and deleted just now
+        data = DataSummary.model_validate(run.result["data"])
+        view.dataset_id, view.trained_at = dataset.id, run.finished_at
+        view.data_until = data.until or dataset.created_at
+        view.warnings = list(_warnings(view, data.items_available or data.items))
     return view
 
 
-def _add_ages(view: AliasView, run: RunJob, dataset: DatasetJob) -> None:
-    view.dataset_id, view.trained_at = dataset.id, run.finished_at or run.created_at
-    view.data_until = dataset.created_at
+def _warnings(view: AliasView, judged_items: int) -> Iterator[str]:
+    check, refresh = view.latest_check, view.latest_refresh
+    if check and check.alarm:
+        yield "A check of what was really served has failed, and none has passed since."
+    is_checked = check and not check.outdated and check.verdict != "inconclusive"
+    many = view.unavailable_items > UNAVAILABLE_SHARE * judged_items
+    if many and "lists" in view.serves and not is_checked:
+        yield (
+            f"{view.unavailable_items:,} items are unavailable, which is a large part of those "
+            "that the run was judged on. Its verdict may not describe the lists that are served "
+            "now. Turn on the monitor and run a check to find out."
+        )
+    if refresh and refresh.live_run_id == view.run_id:
+        if refresh.state == "failed":
+            yield f"The latest refresh, {refresh.id}, failed, so the model was not renewed."
+        elif refresh.result and not refresh.result.promoted:
+            yield f"The latest refresh kept this model. {refresh.result.reason}"
 
 
 async def _check_file(run_id: str) -> None:
@@ -151,10 +180,11 @@ def get_alias(name: AliasName, caller: CurrentCaller) -> AliasView:
 
 @router.delete("/{name}", status_code=204)
 def delete_alias(name: AliasName, caller: CurrentCaller) -> None:
-    """Its schedule and refreshes go too. Its runs stay, and so do its moves in the audit log."""
+    """Its schedule, refreshes and checks go too. Its runs stay, and so does the audit log."""
     with moves.changing() as session:
         alias = moves.locked(session, name)
         remove_refreshes(session, caller, RefreshJob.alias_id == alias.id)
+        delete_checks(session, alias)
         session.delete(alias)
         record(session, caller, "alias.delete", name)
     empty_trash()

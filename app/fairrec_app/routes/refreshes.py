@@ -6,14 +6,15 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Path, Query
 from sqlalchemy.orm import Session
 
+from fairrec.refresh.gate import Outcome
 from fairrec_app import jobs
 from fairrec_app.access import Caller, record
 from fairrec_app.problems import Problem
 from fairrec_app.refreshing import (
-    Outcome,
     RefreshRequest,
     Schedule,
     aim,
+    check_refreshable,
     remove_refreshes,
     stop_steps,
 )
@@ -116,7 +117,9 @@ def create_refresh(
     audit and is not clearly less accurate. The refreshes of one alias take turns."""
     request = request or RefreshRequest()
     with transaction() as session:
-        refresh = aim(RefreshJob(**dict(request)), find_alias(session, name), session)
+        alias = find_alias(session, name)
+        check_refreshable(session, alias, request.window_days)
+        refresh = aim(RefreshJob(**dict(request)), alias, session)
 
     def aim_under_lock(session: Session) -> None:
         # If an earlier refresh has just moved the alias, that must not look like a person's move.
@@ -151,6 +154,7 @@ def set_schedule(
     """Refresh the alias on a timetable, in place of any that it had."""
     with transaction() as session:
         alias = moves.locked(session, name)
+        check_refreshable(session, alias, request.window_days)
         timetable = set_timetable(session, alias.id, "refresh", **dict(request))
         record(session, caller, "alias.schedule", name, **dict(request))
     return schedule_view(timetable)

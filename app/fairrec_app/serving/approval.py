@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from fairrec.refresh.gate import loses_to_popularity
 from fairrec.results import RunResult
 from fairrec.spec import RunSpec
 from fairrec_app.problems import Problem
@@ -18,7 +19,7 @@ def require_private(run: RunJob) -> None:
     if reveals_answers(run):
         detail = (
             f"{run.id} was trained with the paper's fine-tuning step, so its scores reveal what "
-            "each user disclosed. No reason allows serving it. Train it again with "
+            "each user disclosed. It cannot be promoted, even with a `reason`. Train it again with "
             "`fine_tuning: projected`, the default."
         )
         raise Problem(409, "reveals_answers", detail)
@@ -40,10 +41,13 @@ def objection(result: RunResult, serves: Sequence[Use]) -> str | None:
         return f"has the verdict `{verdict}`." if verdict else "has had no fairness audit."
     if uncovered := [use for use in serves if use != covers]:
         return (
-            f"passed for {covers}, and nobody judged its {uncovered[0]}. "
+            f"passed for {covers}, but the audit did not cover its {uncovered[0]}. "
             f"Name only {covers} in `serves`, and the alias will refuse the rest."
         )
-    ndcg, popular = result.test.ndcg, result.popularity.ndcg if result.popularity else None
-    if "lists" in serves and ndcg is not None and popular is not None and ndcg < popular:
-        return f"makes worse lists than the most popular items: NDCG {ndcg:.4f} to {popular:.4f}."
+    if "lists" in serves and loses_to_popularity(result):
+        ndcg, popular = result.test.ndcg, result.popularity.ndcg
+        return (
+            f"makes worse lists than the most popular items: its NDCG is {ndcg:.4f}, and theirs is "
+            f"{popular:.4f}."
+        )
     return None

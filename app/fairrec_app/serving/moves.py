@@ -21,6 +21,7 @@ from fairrec_app.store.database import new_id, now, transaction
 from fairrec_app.store.datasets import DatasetJob
 from fairrec_app.store.jobs import Job
 from fairrec_app.store.lifecycle import Condition
+from fairrec_app.store.refreshes import RefreshJob, unfinished_refreshes
 from fairrec_app.store.runs import RunJob
 
 
@@ -86,11 +87,34 @@ def _promote(name: str, request: Promotion, caller: Caller) -> Alias:
         return _apply(session, alias, move, caller)
 
 
+def promote_refreshed(
+    session: Session, alias: Alias, refresh: RefreshJob, run: RunJob, reason: str, caller: Caller
+) -> None:
+    """Move a locked alias for a refresh. What the alias may answer stays as a person set it."""
+    move = AliasMove(
+        action="promote",
+        run_id=run.id,
+        first_id=refresh.first_id,
+        verdict=run.verdict,
+        reason=reason,
+        serves=alias.serves,
+        rollback_to=alias.move_id,
+        refresh_id=refresh.id,
+    )
+    _apply(session, alias, move, caller)
+    for waiting in unfinished_refreshes(session, alias.id):
+        if waiting.id != refresh.id and waiting.move_id == move.rollback_to:
+            waiting.move_id, waiting.live_run_id = move.id, run.id
+
+
 def _own_alias(session: Session, name: str) -> Alias:
     try:
         return find_alias(session, name)
     except Problem:
-        detail = f"This key reaches no alias {name!r}, and the name is taken. Choose another."
+        detail = (
+            f"The name {name!r} is taken by an alias that this key cannot reach. Choose another "
+            "name."
+        )
         raise Problem(404, "not_found", detail) from None
 
 

@@ -28,6 +28,8 @@ class RunJob(Job):
     file: Mapped[dict[str, Any] | None]
     result: Mapped[dict[str, Any] | None]
     verdict: Mapped[str | None]
+    start_id: Mapped[str | None]
+    """In a run that a refresh made: the live run that it starts from."""
     reproducible: Mapped[bool] = mapped_column(default=True)
     """False once an erasure has changed the data that the run learned from."""
     model_revision: Mapped[int] = mapped_column(default=0)

@@ -2,18 +2,31 @@
 
 from collections.abc import Iterator
 
+import pyarrow as pa
 import pyarrow.parquet as pq
+from sqlalchemy import select
 
-from fairrec.data.storage import load_dataset
-from fairrec.pipeline import correct_outside, train
+from fairrec.audit.judged_lists import LISTS_FILE
+from fairrec.data.dataset import Dataset
+from fairrec.data.erasure import erase
+from fairrec.errors import FairrecError
+from fairrec.pipeline import Run, Start, correct_outside, train
 from fairrec.progress import Progress
 from fairrec.reading.options import FileOptions
 from fairrec.reading.scores import read_scores_and_profile
+from fairrec.recommender import Recommender
+from fairrec.refresh.training import retrain
 from fairrec.results import Measure, RunResult
 from fairrec.spec import OUTSIDE, RunSpec
 from fairrec_app import jobs
+from fairrec_app.checks import recent_requests
+from fairrec_app.damage import reading
+from fairrec_app.store.aliases import Alias
+from fairrec_app.store.database import transaction
 from fairrec_app.store.datasets import DatasetJob
+from fairrec_app.store.events import withdrawn_users
 from fairrec_app.store.files import make_folder
+from fairrec_app.store.refreshes import RefreshJob
 from fairrec_app.store.runs import MODEL_FILE, PREDICTIONS_FILE, Metric, RhoEstimate, RunJob
 from fairrec_worker.attempt import Attempt
 from fairrec_worker.handlers.datasets import erased_users_unnamed, limits
@@ -21,8 +34,13 @@ from fairrec_worker.handlers.datasets import erased_users_unnamed, limits
 
 def handle(job: RunJob, attempt: Attempt) -> None:
     source = jobs.succeeded(DatasetJob, job.dataset_id)
-    dataset, spec, profile = load_dataset(source.folder), RunSpec.model_validate(job.spec), None
-    if spec.model.kind == OUTSIDE:
+    spec, profile = RunSpec.model_validate(job.spec), None
+    # A withdrawal of consent also holds for the versions from before it was posted.
+    withdrawn = withdrawn_users(source.first_id, source.changes_through)
+    dataset = erase(source.load(), withdrawn, "consent")
+    if job.start_id:
+        run = _refreshed(job, job.start_id, dataset, spec, attempt)
+    elif spec.model.kind == OUTSIDE:
         attempt.report(Progress(fraction=0, stage="reading"))
         upload, options = job.uploads()["scores"], FileOptions.model_validate(job.options)
         with erased_users_unnamed(source.first_id):
@@ -33,6 +51,9 @@ def handle(job: RunJob, attempt: Attempt) -> None:
     run.model.save(attempt.folder / MODEL_FILE)
     with (attempt.folder / PREDICTIONS_FILE).open("wb") as file:
         pq.write_table(run.predictions, file)
+    if run.judged:
+        with (attempt.folder / LISTS_FILE).open("wb") as file:
+            run.judged.write(file)
     with attempt.commit() as session:
         job.spec = run.spec.model_dump(mode="json")
         job.file = profile.model_dump(mode="json") if profile else None
@@ -44,6 +65,30 @@ def handle(job: RunJob, attempt: Attempt) -> None:
                 RhoEstimate(run_id=job.id, group_name=group, **dict(rho))
                 for group, rho in reconstruction.rho.items()
             )
+
+
+def _refreshed(job: RunJob, live_id: str, dataset: Dataset, spec: RunSpec, attempt: Attempt) -> Run:
+    if spec.model.kind == OUTSIDE:
+        attempt.report(Progress(fraction=0, stage="reading"))
+        return correct_outside(dataset, _recorded_requests(job), spec, on_progress=attempt.report)
+    live = jobs.succeeded(RunJob, live_id)
+    with reading(live, live.folder, [MODEL_FILE]):
+        model = Recommender.load(live.model_file)
+    # After an erasure, a warm start would carry over what the model learned from those users.
+    start = Start(model, RunResult.model_validate(live.result), warm=live.reproducible)
+    return retrain(dataset, spec, start, on_progress=attempt.report)
+
+
+def _recorded_requests(job: RunJob) -> pa.Table:
+    with transaction() as session:
+        alias = session.scalar(select(Alias).join(RefreshJob).where(RefreshJob.run_id == job.id))
+    if alias is None or not len(requests := recent_requests(alias)):
+        raise FairrecError(
+            "no_requests",
+            "The alias's monitor holds no requests to fit the correction to. Keep the monitor "
+            "turned on, and refresh once the alias has re-ranked some lists.",
+        )
+    return requests
 
 
 def metric_rows(run_id: str, result: RunResult) -> Iterator[Metric]:

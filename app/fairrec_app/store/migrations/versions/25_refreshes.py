@@ -37,4 +37,5 @@ def upgrade() -> None:
         sa.Column("run_id", sa.String()),
         sa.Column("result", sa.JSON(none_as_null=True)),
     )
+    op.add_column("runs", sa.Column("start_id", sa.String()))
     op.add_column("alias_moves", sa.Column("refresh_id", sa.String()))
