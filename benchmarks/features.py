@@ -2,8 +2,8 @@
 
     python -m benchmarks.features [--rows 100000 1000000 10000000] [--interfaces http ...]
 
-The data is generated: 20 rows a user, a catalogue of 200,000 items, and eight groups of which 40%
-of users disclose theirs. Runs share a base model, which `mf` pays for. Memory is that of the
+The data is from `benchmarks.generated`, with eight groups, of which 40% of users disclose
+theirs. Runs share a base model, which `mf` pays for. Memory is that of the
 benchmark's process with all its children, so it includes the whole service.
 """
 
@@ -19,9 +19,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
+from benchmarks.generated import write_ratings
 from benchmarks.interfaces import CommandLine, Http, Library
 from benchmarks.measure import Usage, in_new_process
-from fairrec.data.sample import write_sample
 from fairrec_app.launch import running_service
 
 GROUPS = {
@@ -46,7 +46,7 @@ STORED_RUNS = 10_000
 
 def write_files(folder: Path, rows: int) -> dict[str, Path]:
     """The dataset's files, and beside them a tenth of its rows with scores, and 1% as new rows."""
-    files = write_sample(folder, users=rows // 20, items=200_000, rows_per_user=19.6, disclosed=1)
+    files = write_ratings(folder, rows)
     table = pd.read_csv(files["interactions"], engine="pyarrow")
     scores = table.sample(frac=0.1, random_state=0)[["user_id", "item_id"]]
     scores["score"] = np.random.default_rng(0).random(len(scores)).round(4)

@@ -79,8 +79,10 @@ class Catalogue:
         liking = np.outer(woman - 0.4, self.gender_lean) + np.outer((age - 38) / 20, self.age_lean)
         liking += random.gumbel(size=liking.shape)
         home = np.argsort(-liking, axis=1)[:, : len(HOME_TOPICS)]
-        # A tenth of the draws repeat an earlier one.
-        counts = np.ceil(1.1 * ROWS_PER_USER * random.lognormal(-0.18, 0.6, len(woman))).astype(int)
+        # A few draws repeat an earlier one, so the total stays just under `rows`.
+        counts = np.ceil(1.045 * ROWS_PER_USER * random.lognormal(-0.18, 0.6, len(woman))).astype(
+            int
+        )
         user = np.repeat(np.arange(len(woman)), counts)
         choice = np.searchsorted(HOME_TOPICS.cumsum(), random.random(len(user)))
         at_home = choice < len(HOME_TOPICS)
