@@ -1,10 +1,11 @@
 """What users did, in order of time. Users and items are numbers here, not ids."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from fairrec.models.top_k import positions
 from fairrec.types import Floats, Ints, Mask
 
 HOUR = 3_600_000
@@ -34,6 +35,12 @@ class History:
     def where(self, keep: Mask | Ints | slice) -> Self:
         time = None if self.time is None else self.time[keep]
         return type(self)(self.user[keep], self.item[keep], self.weight[keep], time)
+
+    def of_users(self, users: Ints) -> Self:
+        """The events of these users, who are numbered from 0 again in the order given."""
+        offsets = self.user.searchsorted(np.arange(users.max() + 2, dtype=self.user.dtype))
+        counts, at = positions(offsets, users)
+        return replace(self.where(at), user=np.arange(len(users), dtype=np.int32).repeat(counts))
 
     def has_repeats(self) -> bool:
         """Whether people come back to the same items, as they do with groceries or music.

@@ -47,13 +47,12 @@ class Boosts(Stored):
     items: Ints
     values: Floats
 
-    def of_pairs(self, users: Ints, items: Ints) -> Floats:
-        """The boost of each pair of a user and an item, which is 0 for most."""
-        distinct, row = np.unique(users, return_inverse=True)
-        keys = np.append(_keys(np.arange(len(distinct))[:, None], self.items[distinct]), _NO_KEY)
-        order, asked = keys.argsort(), _keys(row, items)
-        at = order[keys[order].searchsorted(asked)]
-        values: Floats = np.append(self.values[distinct], np.float32(0))[at] * (keys[at] == asked)
+    def of_lists(self, lists: Ints) -> Floats:
+        """The boost of each item in `lists`, which has a row for each user. It is 0 for most."""
+        rows, order = np.arange(len(lists))[:, None], self.items.argsort(axis=1)
+        keys, asked = np.append(_keys(rows, self.items[rows, order]), _NO_KEY), _keys(rows, lists)
+        at = keys.searchsorted(asked)
+        values: Floats = np.append(self.values[rows, order], np.float32(0))[at] * (keys[at] == asked)
         return values
 
 

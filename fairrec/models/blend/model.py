@@ -25,6 +25,8 @@ from fairrec.types import Floats, Ints, Mask
 if TYPE_CHECKING:
     import pyarrow as pa
 
+_BLOCK_PAIRS = 2**11
+
 
 def pair_weights(weight: Floats, usual: float = 1.0) -> Floats:
     """What a pair weighs in least squares. Each further event with an item adds less."""
@@ -57,14 +59,16 @@ class ItemSide(Stored):
         if mix.latest:
             latest = parts.latest_tastes(timelines, self.factors, self.gram, mix.decay)
             tastes += np.float32(mix.latest) * latest
-        found = [(np.zeros((len(tastes), 0), np.int32), tastes[:, :0])]
+        items, values = [np.zeros((len(tastes), 0), np.int32)], [tastes[:, :0]]
         if mix.neighbours:
-            items, values = parts.near_items(timelines, self.neighbours, mix.decay)
-            found.append((items, np.float32(mix.neighbours) * values * self.freshness[items]))
+            near = parts.near_items(timelines, self.neighbours, mix.decay)
+            items.append(near.items)
+            values.append(mix.neighbours * near.values * self.freshness[near.items])
         if timelines.habit is not None:
-            items, values = parts.repeated_items(timelines)
-            found.append((items, np.float32(mix.repeats) * values))
-        return tastes, Boosts(*map(np.hstack, zip(*found, strict=True)))
+            repeated = parts.repeated_items(timelines)
+            items.append(repeated.items)
+            values.append(mix.repeats * repeated.values)
+        return tastes, Boosts(np.hstack(items), np.hstack(values))
 
     def user_factors(self, timeline: Timelines) -> Floats:
         """What least squares gives the timeline's only user."""
@@ -108,8 +112,12 @@ class Blend(TrainableModel):
         return self.items.factors.size
 
     def score(self, users: Ints, items: Ints) -> Floats:
-        dense = self._scorer.pairs(self.tastes, self._no_bias, users, items)
-        return dense + self.boosts.of_pairs(users, items)
+        scores = self._scorer.pairs(self.tastes, self._no_bias, users, items)
+        for start in range(0, len(users), _BLOCK_PAIRS):
+            block = slice(start, start + _BLOCK_PAIRS)
+            boosts = self.boosts.of_users(users[block])
+            scores[block] += boosts.values.sum(axis=1, where=boosts.items == items[block, None])
+        return scores
 
     def one_list(
         self, user: int, k: int, barred: Ints, allowed: Mask | None

@@ -41,6 +41,10 @@ class Neighbours(Stored):
     values: Floats
 
     @classmethod
+    def none(cls, n_items: int) -> Self:
+        return cls(np.zeros((n_items, 0), np.int32), np.zeros((n_items, 0), np.float32))
+
+    @classmethod
     def count(cls, timelines: Timelines, targets: Mask) -> Self:
         """Only the items marked in `targets` can be neighbours."""
         low, high, upward, downward = _pair_sums(timelines)

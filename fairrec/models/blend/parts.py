@@ -14,8 +14,7 @@ import numpy as np
 from fairrec.models.blend.neighbours import Neighbours
 from fairrec.models.blend.timelines import Timelines
 from fairrec.models.factors.threads import for_each
-from fairrec.models.history import History
-from fairrec.models.top_k import NO_ITEM, is_in, positions
+from fairrec.models.top_k import NO_ITEM, Boosts, is_in, positions
 from fairrec.stored import Stored
 from fairrec.types import Floats, Ints
 
@@ -24,7 +23,6 @@ LATEST_ITEMS = 24
 LEAST_WEIGHT = 0.03
 NEIGHBOUR_BOOSTS = 64
 REPEAT_BOOSTS = 200
-FRESHNESS_PRIOR = 2.0
 _BLOCK_CELLS = 2**17
 
 
@@ -43,7 +41,6 @@ class Mix(Stored):
     trend_half_life: float = 1.0
     """As a share of the time that the events span."""
     repeats: float = 0.0
-    repeats_half_life: float = 1.0
 
 
 def unit(vectors: Floats, gram: Floats) -> Floats:
@@ -62,7 +59,7 @@ def latest_tastes(timelines: Timelines, factors: Floats, gram: Floats, decay: fl
     return unit(sums @ np.linalg.inv(gram + ridge).astype(np.float32), gram)
 
 
-def near_items(timelines: Timelines, neighbours: Neighbours, decay: float) -> tuple[Ints, Floats]:
+def near_items(timelines: Timelines, neighbours: Neighbours, decay: float) -> Boosts:
     """For each user, the best neighbours of their latest items that they have not had."""
     shape = len(timelines.counts), min(NEIGHBOUR_BOOSTS, len(neighbours.items))
     items, values = np.full(shape, NO_ITEM, np.int32), np.zeros(shape, np.float32)
@@ -78,11 +75,11 @@ def near_items(timelines: Timelines, neighbours: Neighbours, decay: float) -> tu
         values[users, : found.shape[1]] = sums
 
     for_each(fill, list(_latest(timelines, decay, neighbours.items.shape[1])))
-    return items, values
+    return Boosts(items, values)
 
 
-def repeated_items(timelines: Timelines) -> tuple[Ints, Floats]:
-    """For each user, the items that they have had most often of late, and a measure of that."""
+def repeated_items(timelines: Timelines) -> Boosts:
+    """For each user, the items that they are likeliest to come back to, with that chance."""
     assert timelines.habit is not None
     user, habit = timelines.user, timelines.habit
     order = (user.astype(np.int64) << 32 | ~habit.view(np.int32) & 0x7FFFFFFF).argsort(
@@ -93,40 +90,8 @@ def repeated_items(timelines: Timelines) -> tuple[Ints, Floats]:
     items, values = np.full(shape, NO_ITEM, np.int32), np.zeros(shape, np.float32)
     kept = place < shape[1]
     items[user[kept], place[kept]] = timelines.item[order[kept]]
-    values[user[kept], place[kept]] = np.log1p(habit[order[kept]])
-    return items, values
-
-
-def habits(history: History, entry: Ints, half_life: float) -> Floats:
-    """For each entry of the timelines, its events' weights, faded up to the user's last event."""
-    weight = history.weight
-    if history.time is not None:
-        last = history.time[np.bincount(history.user).cumsum() - 1][history.user]
-        weight = weight * _faded(last - history.time, history.time, half_life)
-    return np.bincount(entry, weight).astype(np.float32)
-
-
-def trends(history: History, n_items: int, half_life: float) -> tuple[Floats, Floats]:
-    """Each item's recent popularity, and the ratio of that to its popularity over all time."""
-    ever = recent = np.bincount(history.item, history.weight, n_items)
-    if history.time is not None:
-        # A few events with dates far ahead must not make all the others look old.
-        end = np.quantile(_sample(history.time), 0.999, method="higher")
-        weight = history.weight * _faded((end - history.time).clip(0), history.time, half_life)
-        recent = np.bincount(history.item, weight, n_items)
-    prior = FRESHNESS_PRIOR * history.weight.mean()
-    rise = (recent + prior) / (ever * recent.sum() / ever.sum() + prior)
-    return (recent / np.linalg.norm(recent)).astype(np.float32), rise.astype(np.float32)
-
-
-def _faded(ages: Ints, times: Ints, half_life: float) -> Floats:
-    span = max(float(np.ptp(np.quantile(_sample(times), [0.01, 0.999]))), 1)
-    faded: Floats = np.exp2((ages * (-1 / half_life / span)).astype(np.float32))
-    return faded
-
-
-def _sample(times: Ints) -> Ints:
-    return times[:: len(times) // 2**17 + 1]
+    values[user[kept], place[kept]] = habit[order[kept]]
+    return Boosts(items, values)
 
 
 def _latest(timelines: Timelines, decay: float, width: int) -> Iterator[tuple[Ints, Ints, Floats]]:

@@ -5,159 +5,165 @@ which takes milliseconds whatever the size of the catalogue.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
+from typing import TypeAlias
 
 import numpy as np
 
-from fairrec.data.split import Rows
-from fairrec.models.accuracy import is_among, ndcg_and_recall
+from fairrec.models.accuracy import ndcg_and_recall
 from fairrec.models.blend import parts
 from fairrec.models.blend.neighbours import Neighbours
 from fairrec.models.blend.parts import Mix
 from fairrec.models.blend.timelines import Timelines
 from fairrec.models.factors.scorer import Scorer
-from fairrec.models.history import History
-from fairrec.models.top_k import NO_ITEM, Boosts, Seen, positions
+from fairrec.models.top_k import NO_ITEM, Boosts, Seen, is_in
 from fairrec.types import Floats, Ints, Mask
 
-WEIGHTS = (0, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8)
+WEIGHTS = (0, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
 DECAYS = (0.5, 0.7, 0.85)
-HALF_LIVES = (1 / 256, 1 / 64, 1 / 16, 1 / 4, 1)
+HALF_LIVES = (1 / 256, 1 / 64, 1 / 16, 1 / 4)
 UNTIMED = {"neighbours": WEIGHTS, "trend": WEIGHTS[:-2]}
-TIMED = UNTIMED | {
-    "latest": WEIGHTS,
+TIMED = {
+    "neighbours": WEIGHTS,
     "decay": DECAYS,
+    "latest": WEIGHTS,
+    "trend": WEIGHTS,
     "freshness": (0, 0.25, 0.5, 1),
     "trend_half_life": HALF_LIVES,
 }
-REPEATS = {"repeats": (1 / 256, 1 / 64, 1 / 16, 1 / 4, 1, 4), "repeats_half_life": HALF_LIVES}
-TIMED_START = Mix(0.25, 0.25, DECAYS[1], 1 / 8, 0.25, 1 / 16)
+REPEATS = {"repeats": (1 / 16, 1 / 4, 1, 4, 16)}
+TIMED_START = Mix(neighbours=0.25, latest=0.25, decay=0.7, freshness=0.25, trend_half_life=1 / 16)
 """Where few users have validation rows, the search stays near this."""
 LEAST_EVIDENCE = 1.0
 """A change must gain this many standard errors, or the search would follow noise."""
 DEPTH = 3
 """Lists this many times as long as the judged ones also count, as their NDCG is less noisy."""
 
+Judge: TypeAlias = Callable[[Mix], Floats]
+"""From weights to a figure for each user."""
 
+
+@dataclass(frozen=True)
+class Case:
+    """Some users, with what they had done and what they went on to want."""
+
+    timelines: Timelines
+    user_factors: Floats
+    wanted: Seen
+
+
+@dataclass(frozen=True)
 class Search:
-    def __init__(
-        self,
-        history: History,
-        timelines: Timelines,
-        entry: Ints,
-        user_factors: Floats,
-        item_factors: Floats,
-        neighbours: Neighbours,
-        users: Ints,
-    ) -> None:
-        """The arguments describe all training rows, and `users` are the sample."""
-        self.history, self.users, self.item_factors = history, users, item_factors
-        self.timelines = timelines.of_users(users)
-        gram = item_factors.T @ item_factors
-        self.taste = parts.unit(user_factors[users], gram)
-        self.latest = cache(lambda d: parts.latest_tastes(self.timelines, item_factors, gram, d))
-        self.near = cache(lambda d: Boosts(*parts.near_items(self.timelines, neighbours, d)))
-        self.trends = cache(lambda life: parts.trends(history, len(item_factors), life))
+    item_factors: Floats
+    neighbours: Neighbours
+    trends: Callable[[float], tuple[Floats, Floats]]
+    allowed: Mask
+    k: int
+    timed: bool
 
-        @cache
-        def repeated(half_life: float) -> Boosts:
-            with_habits = replace(timelines, habit=parts.habits(history, entry, half_life))
-            return Boosts(*parts.repeated_items(with_habits.of_users(users)))
-
-        self.repeated = repeated
-
-    def best(self, wanted: Rows, k: int, seen: Rows, allowed: Mask, repeats: bool) -> Mix:
-        """The weights for items that are new to a user are chosen first, and then those of repeats.
-        So a list is good with repeats, and also where a request leaves them out."""
-        timed = self.history.time is not None
-        pool = self._pool(k, seen, allowed, repeats)
-        had = is_among(pool, seen, self.users)
-        hits = is_among(pool, wanted, self.users)
-        new = wanted.where(~is_among(wanted.item[:, None], seen, wanted.user)[:, 0])
-        judge = self._judge(np.where(had, NO_ITEM, pool), hits & ~had, new.counts[self.users], k)
-        mix = _climb(TIMED_START if timed else Mix(), TIMED if timed else UNTIMED, judge)
-        if not repeats:
+    def best(self, cases: Sequence[Case]) -> Mix:
+        """The weights for items that are new to a user come first, and then that of repeats. So a
+        list is good with repeats, and also where a request leaves them out."""
+        pools = [_Pool(self, case) for case in cases]
+        start, choices = (TIMED_START, TIMED) if self.timed else (Mix(), UNTIMED)
+        mix = _climb(start, choices, [pool.judge(repeats=False) for pool in pools])
+        if cases[0].timelines.habit is None:
             return mix
-        judge = self._judge(pool, hits, wanted.counts[self.users], k)
-        return _climb(replace(mix, repeats=1, repeats_half_life=1 / 4), REPEATS, judge)
+        return _climb(replace(mix, repeats=1), REPEATS, [pools[0].judge(repeats=True)])
 
-    def _pool(self, k: int, seen: Rows, allowed: Mask, repeats: bool) -> Ints:
-        """For each user, distinct items in rising order, with `NO_ITEM` in the unused places."""
-        counts, at = positions(seen.offsets, self.users)
-        own, rows = Seen.from_counts(counts, seen.item[at]), np.arange(len(self.users))
-        no_bias = np.zeros(len(self.item_factors), np.float32)
 
-        def top(tastes: Floats, factors: Floats, bias: Floats, length: int) -> Ints:
-            scorer = Scorer.for_users(tastes, factors, bias)
-            return scorer.lists(tastes, 0 * tastes[:, 0], rows, length, own, allowed)[0]
+class _Pool:
+    """For each user of a case, distinct items, with `NO_ITEM` in the unused places."""
 
-        length, timed = DEPTH * k + 10, self.history.time is not None
-        found = [top(self.taste, self.item_factors, no_bias, length + 20)]
-        trend, rise = self.trends(HALF_LIVES[1])
-        found.append(top(self.taste, self.item_factors * rise[:, None], trend, length))
-        found += [self.near(decay).items for decay in (DECAYS[::2] if timed else [Mix.decay])]
-        if timed:
-            found.append(top(self.latest(DECAYS[1]), self.item_factors, no_bias, length))
-        if repeats:
-            found += [self.repeated(life).items[:, :length] for life in HALF_LIVES[1::2]]
+    def __init__(self, search: Search, case: Case) -> None:
+        self.search, self.case = search, case
+        timelines, factors, length = case.timelines, search.item_factors, DEPTH * search.k + 10
+        gram = factors.T @ factors
+        self.taste = parts.unit(case.user_factors, gram)
+        self.latest = cache(lambda decay: parts.latest_tastes(timelines, factors, gram, decay))
+        self.near = cache(lambda decay: parts.near_items(timelines, search.neighbours, decay))
+
+        def top(tastes: Floats, factors: Floats, bias: Floats) -> Ints:
+            users, scorer = np.arange(len(tastes)), Scorer.for_users(tastes, factors, bias)
+            return scorer.lists(tastes, 0 * users, users, length, timelines, search.allowed)[0]
+
+        trend, rise = search.trends(HALF_LIVES[1])
+        found = [top(self.taste, factors, 0 * trend), self.near(Mix.decay).items]
+        if search.timed:
+            found[1:] = [self.near(decay).items for decay in DECAYS[::2]]
+            found.append(top(self.taste, factors * rise[:, None], trend))
+            found.append(top(self.latest(DECAYS[1]), factors, 0 * trend))
+        if timelines.habit is not None:
+            found.append(parts.repeated_items(timelines).items[:, :length])
         pool = np.sort(np.hstack(found), axis=1)
         pool[:, 1:][pool[:, 1:] == pool[:, :-1]] = NO_ITEM
-        pool = np.sort(np.where(allowed[pool], pool, NO_ITEM), axis=1)
-        return pool[:, -max((pool != NO_ITEM).sum(axis=1).max(), 1) :]
+        pool = np.sort(np.where(search.allowed[pool], pool, NO_ITEM), axis=1)
+        self.items = pool[:, -(pool != NO_ITEM).sum(axis=1).max(initial=1) :]
 
-    def _judge(self, pool: Ints, hits: Mask, n_wanted: Ints, k: int) -> Callable[[Mix], Floats]:
-        """From weights to the NDCG of each user. Those with no hit in the pool always have 0."""
+    def judge(self, *, repeats: bool) -> Judge:
+        """NDCG, for the users who want some item of the pool. That of the others is always 0."""
+        search, timelines, wanted = self.search, self.case.timelines, self.case.wanted
+        pool, n_wanted = self.items, np.diff(wanted.offsets)
+        hits = is_in(pool, n_wanted, wanted.item)
+        if not repeats:
+            pool = np.where(is_in(pool, timelines.counts, timelines.item), NO_ITEM, pool)
+            again = timelines.user[timelines.entries_in(wanted)]
+            hits, n_wanted = hits & (pool != NO_ITEM), n_wanted - np.bincount(again, None, len(pool))
         rows = np.flatnonzero(hits.any(axis=1))
         pool, hits, n_wanted = pool[rows], hits[rows], n_wanted[rows]
         unused = np.where(pool == NO_ITEM, -np.inf, 0).astype(np.float32)
-        factors = self.item_factors.take(pool, axis=0)
+        factors = search.item_factors.take(pool, axis=0)
 
         def dots(tastes: Floats) -> Floats:
             return (factors @ tastes[rows, :, None])[:, :, 0]
 
         def spread(boosts: Boosts) -> Floats:
-            return boosts.of_pairs(rows.repeat(pool.shape[1]), pool.ravel()).reshape(pool.shape)
+            return boosts.of_users(rows).of_lists(pool)
 
         taste = dots(self.taste)
+        habit = spread(parts.repeated_items(timelines)) if repeats else 0
         latest = cache(lambda decay: dots(self.latest(decay)))
         near = cache(lambda decay: spread(self.near(decay)))
-        repeated = cache(lambda life: spread(self.repeated(life)))
-        trends = cache(lambda life: [each[pool] for each in self.trends(life)])
+        trend = cache(lambda life: search.trends(life)[0][pool])
+        fresh = cache(lambda life, power: (search.trends(life)[1] ** power)[pool])
 
-        def judge(mix: Mix) -> Floats:
-            trend, rise = trends(mix.trend_half_life)
+        @cache
+        def judge(**weights: float) -> Floats:
+            mix = Mix(**weights)
             scores = taste + mix.neighbours * near(mix.decay) + mix.latest * latest(mix.decay)
-            scores = scores * rise**mix.freshness + mix.trend * trend + unused
-            if mix.repeats:
-                scores += mix.repeats * repeated(mix.repeats_half_life)
-            found = _best_hits(scores, hits, DEPTH * k)
-            return sum(ndcg_and_recall(found[:, :cut], n_wanted)[0] for cut in (k, DEPTH * k))
+            scores *= fresh(mix.trend_half_life, mix.freshness)
+            scores += mix.trend * trend(mix.trend_half_life) + mix.repeats * habit + unused
+            found = _best_hits(scores, hits, DEPTH * search.k)
+            short, long = (ndcg_and_recall(each, n_wanted)[0] for each in (found[:, : search.k], found))
+            return short + long
 
-        return judge
+        return lambda mix: judge(**mix.parts())
 
 
 def _best_hits(scores: Floats, hits: Mask, length: int) -> Mask:
     """Which of each row's best `length` items are hits. A hit loses every tie."""
-    bits = scores.view(np.int32)
+    bits = scores.astype(np.float32, copy=False).view(np.int32)
     key = (bits ^ (bits >> 31 & 0x7FFFFFFF)) & ~1 | ~hits  # These sort as the scores do.
     key.sort(axis=1)
     best: Mask = key[:, : -length - 1 : -1] & 1 == 0
     return best
 
 
-def _climb(mix: Mix, choices: Mapping[str, Sequence[float]], judge: Callable[[Mix], Floats]) -> Mix:
-    """Give each weight in turn its best value, until none changes."""
-    scores = judge(mix)
-    names = [*choices] * 3
-    unchanged = 0
-    while names and len(scores) and unchanged < len(choices):
-        name = names.pop(0)
-        trials = [replace(mix, **{name: value}) for value in choices[name]]
-        results = [judge(trial) for trial in trials]
-        best = int(np.argmax([each.sum() for each in results]))
-        gain = results[best] - scores
-        unchanged += 1
-        if gain.sum() > LEAST_EVIDENCE * np.linalg.norm(gain - gain.mean()):
-            mix, scores, unchanged = trials[best], results[best], 1
+def _climb(mix: Mix, choices: Mapping[str, Sequence[float]], judges: Sequence[Judge]) -> Mix:
+    """Give each weight in turn its best value, until none changes. Each judge counts alike."""
+    totals = [max(judge(mix).sum(), 1) for judge in judges]
+
+    def figures(trial: Mix) -> Floats:
+        return np.concatenate([each(trial) / n for each, n in zip(judges, totals, strict=True)])
+
+    for _ in range(3):
+        before = mix
+        for name, values in choices.items():
+            best = max((replace(mix, **{name: v}) for v in values), key=lambda m: figures(m).sum())
+            gain = figures(best) - figures(mix)
+            if gain.sum() > LEAST_EVIDENCE * np.linalg.norm(gain - gain.sum() / max(len(gain), 1)):
+                mix = best
+        if mix is before:
+            break
     return mix

@@ -7,9 +7,12 @@ from typing import Self
 import numpy as np
 
 from fairrec.models.history import History, Recent
-from fairrec.models.top_k import positions
+from fairrec.models.top_k import ItemsByUser, positions
 from fairrec.stored import Stored
 from fairrec.types import Floats, Ints, Mask
+
+HABIT_KEPT = 0.9
+"""Of the chance that a user does not come back to an item, after each recent event with it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +27,7 @@ class Timelines(Stored):
     age: Floats
     """How many of the user's items came later. Items of one moment share the mean of their ages."""
     habit: Floats | None = None
-    """`weight`, with older events counting less. None where repeats are not wanted."""
+    """The chance that the user comes back to the item. None where repeats are not wanted."""
 
     @classmethod
     def of(cls, history: History, n_users: int, n_items: int, seed: int) -> tuple[Self, Ints, Ints]:
@@ -77,6 +80,12 @@ class Timelines(Stored):
         habit = None if self.habit is None else self.habit[at]
         return type(self)(counts, self.item[at], self.weight[at], self.age[at], habit)
 
+    def entries_in(self, other: ItemsByUser) -> Mask:
+        """Which entries are of a pair that `other` has too."""
+        rows = np.arange(len(self.counts), dtype=np.int64) << 32
+        keys = rows.repeat(np.diff(other.offsets)) | other.item
+        return np.isin(rows[self.user] | self.item, keys, assume_unique=True, kind="sort")
+
     def followed_by(self, recent: Recent) -> Self:
         """The timeline of its only user, after more events."""
         items = np.concatenate([recent.item[::-1], self.item]).astype(np.int32)
@@ -86,12 +95,14 @@ class Timelines(Stored):
         older = self.age[first[order[n_new:]] - len(recent.item)] + n_new
         age = np.append(np.arange(n_new), older).astype(np.float32)
 
-        def summed(own: Floats) -> Floats:
-            return np.bincount(entry, np.append(recent.weight[::-1], own))[order].astype(np.float32)
-
-        habit = None if self.habit is None else summed(self.habit)
+        weight = np.bincount(entry, np.append(recent.weight[::-1], self.weight))[order]
+        habit = None
+        if self.habit is not None:
+            misses = np.ones(len(first), np.float32)
+            np.multiply.at(misses, entry, np.append([HABIT_KEPT] * len(recent.item), 1 - self.habit))
+            habit = 1 - misses[order]
         counts = np.array([len(first)])
-        return type(self)(counts, items[first[order]], summed(self.weight), age, habit)
+        return type(self)(counts, items[first[order]], weight.astype(np.float32), age, habit)
 
 
 def _run_ends(values: Ints) -> Mask:

@@ -1,6 +1,7 @@
 """Train the blend: least squares first, then the other parts, then the weights that mix them."""
 
 from dataclasses import fields, replace
+from functools import cache, cached_property, partial
 
 import numpy as np
 import torch
@@ -8,18 +9,20 @@ import torch
 from fairrec.data.split import Learnable, Rows
 from fairrec.errors import FairrecError
 from fairrec.models.accuracy import Panel
-from fairrec.models.blend import new_items, parts
+from fairrec.models.blend import new_items, repeats
 from fairrec.models.blend.content import Content
 from fairrec.models.blend.model import Blend, ItemSide, pair_weights
 from fairrec.models.blend.neighbours import MAX_ITEMS, Neighbours
 from fairrec.models.blend.parts import Mix
-from fairrec.models.blend.search import Search
+from fairrec.models.blend.search import Case, Search
 from fairrec.models.blend.timelines import Timelines
+from fairrec.models.blend.trends import trends
 from fairrec.models.factors import ranking
 from fairrec.models.factors.least_squares import LeastSquares
 from fairrec.models.factors.model import FactorModel
 from fairrec.models.history import History
 from fairrec.models.interface import Task
+from fairrec.models.top_k import Seen, gather
 from fairrec.progress import OnStep, Step
 from fairrec.types import Floats, Ints, Mask
 
@@ -33,24 +36,52 @@ def fit(split: Learnable, task: Task, on_step: OnStep) -> tuple[Blend, dict[str,
     if task.start:
         return refit(split.train, task, task.start.chosen), task.start.chosen
     data, steps = _Data(split.train, task), [0]
-    everything = Panel(split, task.k, task.seed, repeats=data.repeats)
+    panel = Panel(split, task.k, task.seed, repeats=data.repeats)
 
     def searching(fraction: float, step: Step) -> None:
         steps.append(step.step)
         on_step(0.8 * fraction, step)
 
-    factors, chosen = ranking.search(data.problem, everything.of_new_items(), task, searching)
-    neighbours = Neighbours.count(data.timelines, data.listable)
-    users = np.sort(np.random.default_rng(task.seed).permutation(everything.users)[:SEARCH_USERS])
-    sides = factors.user_factors, factors.item_factors
-    search = Search(data.history, data.timelines, data.entry, *sides, neighbours, users)
-    allowed = data.has_rows if everything.allowed is None else data.has_rows & everything.allowed
-    mix = search.best(everything.wanted, task.k, split.train, allowed, data.repeats)
-    new_share = float(np.mean(~data.has_rows[everything.wanted.item]))
-    chosen |= mix.parts() | {"new_item_share": max(new_share, LEAST_NEW_SHARE)}
-    model = data.blend(factors, chosen, neighbours)
-    on_step(1, Step(stage="base", step=steps[-1] + 1, metrics={"ndcg": everything.ndcg(model)}))
+    factors, chosen = ranking.search(data.problem, panel.of_new_items(), task, searching)
+    users = np.sort(np.random.default_rng(task.seed).permutation(panel.users)[:SEARCH_USERS])
+    if data.repeats:
+        asked = (panel.wanted.counts > 0)[data.timelines.user]
+        returned = data.timelines.entries_in(panel.wanted)
+        if asked.any():
+            chosen |= repeats.learn_slopes(data.repeat_features[asked], returned[asked])
+    wanted = Seen.from_counts(*gather(panel.wanted, users))
+    cases = [Case(data.with_habits(chosen).of_users(users), factors.user_factors[users], wanted)]
+    cases += _next_events(split.both, users, data, factors)
+    allowed = data.has_rows if panel.allowed is None else data.has_rows & panel.allowed
+    timed = data.history.time is not None
+    search = Search(factors.item_factors, data.neighbours, data.trends, allowed, task.k, timed)
+    new_share = float(np.mean(~data.has_rows[panel.wanted.item]))
+    chosen |= search.best(cases).parts() | {"new_item_share": max(new_share, LEAST_NEW_SHARE)}
+    model = data.blend(factors, chosen)
+    on_step(1, Step(stage="base", step=steps[-1] + 1, metrics={"ndcg": panel.ndcg(model)}))
     return model, chosen
+
+
+def _next_events(both: Rows, users: Ints, data: "_Data", factors: FactorModel) -> list[Case]:
+    """These users just before their last validation events, if the order of events is known.
+
+    Validation rows alone can lie weeks after a user's last training row. A list is also asked for
+    right after a click, when the latest items say far more.
+    """
+    if not both.history or both.history.time is None:
+        return []
+    history = both.history.of_users(users)
+    assert history.time is not None
+    is_last = history.time == history.time[np.bincount(history.user).cumsum() - 1][history.user]
+    if is_last.all():
+        return []
+    shape = len(users), both.n_items
+    earlier = _Pairs(history.where(~is_last), *shape, data.task, data.usual_weight)
+    last = Timelines.of(history.where(is_last), *shape, data.task.seed)[0]
+    user_factors = ranking.user_factors(earlier.problem, factors)
+    active = np.flatnonzero(earlier.timelines.counts)
+    wanted = Seen.from_counts(*gather(last, active))
+    return [Case(earlier.timelines.of_users(active), user_factors[active], wanted)]
 
 
 def refit(rows: Rows, task: Task, chosen: dict[str, float]) -> Blend:
@@ -60,7 +91,21 @@ def refit(rows: Rows, task: Task, chosen: dict[str, float]) -> Blend:
     return data.blend(ranking.train(data.problem, task, chosen, first), chosen)
 
 
-class _Data:
+class _Pairs:
+    """A history as timelines, and as the problem that least squares solves."""
+
+    def __init__(
+        self, history: History, n_users: int, n_items: int, task: Task, usual_weight: float = 0
+    ) -> None:
+        self.task, self.history = task, history
+        self.timelines, self.entry, by_item = Timelines.of(history, n_users, n_items, task.seed)
+        item, weights = self.timelines.item[by_item], pair_weights(self.timelines.weight[by_item])
+        self.usual_weight = usual_weight or float(weights.mean(dtype=np.float64))
+        pairs = Rows(self.timelines.user, item, np.ones(len(item), bool), n_users, n_items)
+        self.problem = LeastSquares(pairs, torch.device(task.device), weights / self.usual_weight)
+
+
+class _Data(_Pairs):
     """The training rows, in the forms that the parts need."""
 
     def __init__(self, rows: Rows, task: Task) -> None:
@@ -70,18 +115,26 @@ class _Data:
                 f"The model `blend` takes fewer than {MAX_ITEMS:,} items. Raise "
                 "`min_item_interactions`, or set `model.kind: factors`.",
             )
-        self.task, self.history = task, getattr(rows, "history", None)
-        if not self.history:
+        if not (history := rows.history):
             liked = ranking.positives(rows)
-            self.history = History(liked.user, liked.item, np.ones(len(liked), np.float32), None)
-        self.repeats = self.history.has_repeats() if task.repeats is None else task.repeats
-        shape = rows.n_users, rows.n_items
-        self.timelines, self.entry, by_item = Timelines.of(self.history, *shape, task.seed)
-        item, weights = self.timelines.item[by_item], pair_weights(self.timelines.weight[by_item])
-        self.usual_weight = float(weights.mean(dtype=np.float64))
-        pairs = Rows(self.timelines.user, item, np.ones(len(item), bool), *shape)
-        self.problem = LeastSquares(pairs, torch.device(task.device), weights / self.usual_weight)
-        self.has_rows = np.bincount(item, minlength=rows.n_items) > 0
+            history = History(liked.user, liked.item, np.ones(len(liked), np.float32), None)
+        super().__init__(history, rows.n_users, rows.n_items, task)
+        self.repeats = history.has_repeats() if task.repeats is None else task.repeats
+        self.has_rows = np.bincount(history.item, minlength=rows.n_items) > 0
+        self.trends = cache(partial(trends, history, rows.n_items))
+
+    @cached_property
+    def neighbours(self) -> Neighbours:
+        return Neighbours.count(self.timelines, self.listable)
+
+    @cached_property
+    def repeat_features(self) -> Floats:
+        return repeats.features(self.history, self.timelines, self.entry, len(self.has_rows))
+
+    def with_habits(self, chosen: dict[str, float]) -> Timelines:
+        if not self.repeats:
+            return self.timelines
+        return replace(self.timelines, habit=repeats.chances(self.repeat_features, chosen))
 
     @property
     def listable(self) -> Mask:
@@ -98,17 +151,9 @@ class _Data:
             return np.full(len(self.has_rows), np.nan)
         return np.asarray(items[name].cast("int64").to_numpy(), np.float64)
 
-    def blend(
-        self, factors: FactorModel, chosen: dict[str, float], neighbours: Neighbours | None = None
-    ) -> Blend:
+    def blend(self, factors: FactorModel, chosen: dict[str, float]) -> Blend:
         mix = Mix(**{each.name: chosen.get(each.name, each.default) for each in fields(Mix)})
-        timelines, n_items = self.timelines, len(self.has_rows)
-        if self.repeats:
-            habits = parts.habits(self.history, self.entry, mix.repeats_half_life)
-            timelines = replace(timelines, habit=habits)
-        if not mix.neighbours:
-            neighbours = Neighbours(np.zeros((n_items, 0), np.int32), np.zeros((n_items, 0), "f4"))
-        trend, rise = parts.trends(self.history, n_items, mix.trend_half_life)
+        timelines, (trend, rise) = self.with_habits(chosen), self.trends(mix.trend_half_life)
         item_factors = factors.item_factors * self.has_rows[:, None]
         known, new = np.flatnonzero(self.has_rows), np.flatnonzero(~self.has_rows)
         content = Content.fit(self.task.items, known, item_factors, self.task.seed)
@@ -121,7 +166,7 @@ class _Data:
             usual_weight=self.usual_weight,
             freshness=rise**mix.freshness,
             bias=mix.trend * trend,
-            neighbours=neighbours or Neighbours.count(timelines, self.listable),
+            neighbours=self.neighbours if mix.neighbours else Neighbours.none(len(trend)),
             content=content,
         )
         model = Blend(side, timelines, *side.profiles(timelines, factors.user_factors))

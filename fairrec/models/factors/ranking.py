@@ -90,6 +90,14 @@ def train(
     return _finish(problem, (users, items), loss, sweeps)
 
 
+def user_factors(problem: LeastSquares, model: FactorModel) -> Floats:
+    """What the problem's users get from the item factors of a model that was trained on others."""
+    items = torch.as_tensor(model.item_factors, device=problem.device)
+    users = items.new_zeros(problem.rows.n_users, items.shape[1])
+    loss = Loss(model.regularisation, model.confidence)
+    return problem.solve_users(users, items, loss).cpu().numpy()
+
+
 def positives(rows: Rows) -> Rows:
     if not rows.positive.any():
         raise FairrecError(
