@@ -43,7 +43,7 @@ class Panel:
         """With `repeats`, lists keep the items of the training rows."""
         self.k, self.split, self.seed = k, split, seed
         self.seen = None if repeats else split.train
-        self.allowed = getattr(split, "available", None)
+        self.allowed = split.available
         self.wanted = split.validation.where(split.validation.positive)
         if not len(self.wanted):
             raise FairrecError(

@@ -52,7 +52,9 @@ class Boosts(Stored):
         rows, order = np.arange(len(lists))[:, None], self.items.argsort(axis=1)
         keys, asked = np.append(_keys(rows, self.items[rows, order]), _NO_KEY), _keys(rows, lists)
         at = keys.searchsorted(asked)
-        values: Floats = np.append(self.values[rows, order], np.float32(0))[at] * (keys[at] == asked)
+        values: Floats = np.append(self.values[rows, order], np.float32(0))[at] * (
+            keys[at] == asked
+        )
         return values
 
 

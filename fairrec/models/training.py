@@ -67,10 +67,10 @@ def _fit(rows: Learnable, task: Task, on_step: OnStep) -> Trained:
 def _key(rows: Learnable, task: Task) -> str:
     settings = replace(task, items=None)
     digest = hashlib.sha256(f"{settings}{VERSIONS}{rows.train.n_items}".encode())
-    columns = [getattr(rows, "available", None)]
+    columns = [rows.available]
     for part in rows.train, rows.validation:
         columns += [part.offsets, part.item, part.positive]
-    if history := getattr(rows.train, "history", None):
+    if history := rows.train.history:
         columns += [history.user, history.item, history.weight, history.time]
     for column in columns:
         digest.update(b"none" if column is None else np.ascontiguousarray(column).data)

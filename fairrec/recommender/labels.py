@@ -102,7 +102,7 @@ class Catalogue:
         return available
 
     def with_items(self, columns: Mapping[str, list[Any]]) -> "Catalogue":
-        """With these columns of `Dataset.item_table`. Items that it does not know follow its own."""
+        """With these columns of `Dataset.item_table`. New items follow the others."""
         ids = self.ids + [id_ for id_ in columns["item_id"] if id_ not in self.numbers]
         numbers = self.numbers | {
             id_: n for n, id_ in enumerate(ids[len(self.ids) :], len(self.ids))

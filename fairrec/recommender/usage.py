@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fairrec.data.kinds import PLAIN, kind_name, usual_weight
+from fairrec.data.kinds import PLAIN, is_dislike, kind_name, usual_weight
 from fairrec.models.history import Recent
 from fairrec.recommender.labels import Catalogue, Id, stored
 from fairrec.types import Ints
@@ -30,15 +30,14 @@ class Usage:
         Items that the catalogue lacks are left out. An event without a time counts as the latest.
         """
         items, weights, seen = [], [], []
+        least = -np.inf if self.positive_above is None else self.positive_above
         for item_id, kind, rating, _ in sorted(events, key=lambda e: (e[3] is None, e[3])):
             if (item := catalogue.numbers.get(stored(item_id))) is None:
                 continue
             weight = self._weight(kind or PLAIN)
-            if weight:
+            if weight or is_dislike(kind or PLAIN):
                 seen.append(item)
-            if weight and (
-                rating is None or self.positive_above is None or not rating <= self.positive_above
-            ):
+            if weight and not (rating is not None and rating <= least):
                 items.append(item)
                 weights.append(weight)
         positive = np.append(np.array(items, np.int32), liked)

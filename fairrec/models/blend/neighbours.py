@@ -22,11 +22,9 @@ WIDTH = 64
 WINDOW = 15
 MAX_PAIRS = 2**24
 """The window narrows on large data, where near pairs alone are plenty."""
-FADE = 0.8
-"""What each item in between leaves of a pair's weight."""
-BACKWARD = 0.5
-"""How much a pair also counts from the later item to the earlier."""
-SOURCE_DAMPING, TARGET_DAMPING, PRIOR_COUNT = 0.7, 0.2, 3
+LEAST_WEIGHT = 0.03
+"""Items so far apart, or so long ago, that they would count for less are left out."""
+SOURCE_DAMPING, TARGET_DAMPING, PRIOR_COUNT = 0.7, 0.3, 3
 """A sum is divided by these powers of the two items' numbers of users, plus the prior count."""
 
 _ITEM_BITS = MAX_ITEMS - 1
@@ -45,9 +43,14 @@ class Neighbours(Stored):
         return cls(np.zeros((n_items, 0), np.int32), np.zeros((n_items, 0), np.float32))
 
     @classmethod
-    def count(cls, timelines: Timelines, targets: Mask) -> Self:
-        """Only the items marked in `targets` can be neighbours."""
-        low, high, upward, downward = _pair_sums(timelines)
+    def count(cls, timelines: Timelines, targets: Mask, decay: float) -> Self:
+        """Only the items marked in `targets` can be neighbours.
+
+        Each item in between multiplies a pair's weight by `decay`. A pair also counts backward,
+        from the later item to the earlier, at `decay` squared. So the lower the decay, the more
+        order matters.
+        """
+        low, high, upward, downward = _pair_sums(timelines, decay)
         users = np.bincount(timelines.item, minlength=len(targets)).astype(np.float32) + PRIOR_COUNT
         of_source, of_target = users**-SOURCE_DAMPING, users**-TARGET_DAMPING * targets
         keys = []
@@ -83,7 +86,7 @@ class Neighbours(Stored):
         return items.reshape(key.shape), sums.reshape(key.shape)
 
 
-def _pair_sums(timelines: Timelines) -> tuple[Ints, Ints, Floats, Floats]:
+def _pair_sums(timelines: Timelines, decay: float) -> tuple[Ints, Ints, Floats, Floats]:
     """Each pair of items that occurs, lower number first, and its weight in either direction."""
     user, age, item = timelines.user, timelines.age, timelines.item.astype(np.int64)
     moment = np.append(0, (np.diff(age) != 0) | (np.diff(user) != 0)).cumsum()
@@ -91,8 +94,10 @@ def _pair_sums(timelines: Timelines) -> tuple[Ints, Ints, Floats, Floats]:
     tied_level = (_LEVELS * (np.bincount(moment) - 1).clip(1) ** -0.4).astype(np.int64)[moment]
     keys = [np.zeros(0, np.int64)]
     for lag in range(1, np.clip(MAX_PAIRS // len(item), 2, WINDOW) + 1):
+        if decay ** (lag - 1) < LEAST_WEIGHT:
+            break
         later, earlier, tied = item[:-lag], item[lag:], moment[:-lag] == moment[lag:]
-        ordered = round(_LEVELS * FADE ** (lag - 1)) << 2 | (later < earlier) * _LATER_FIRST
+        ordered = round(_LEVELS * decay ** (lag - 1)) << 2 | (later < earlier) * _LATER_FIRST
         key = np.minimum(later, earlier) << 39 | np.maximum(later, earlier) << 15
         key |= np.where(tied, tied_level[lag:] << 2 | _TIED, ordered)
         keys.append(key[user[:-lag] == user[lag:]])
@@ -101,9 +106,9 @@ def _pair_sums(timelines: Timelines) -> tuple[Ints, Ints, Floats, Floats]:
     pair, code = key >> 15, (key & 0x7FFF).astype(np.int16)
     starts = np.flatnonzero(np.diff(pair, prepend=-1))
     codes = np.arange(2**15)
-    tie = (1 + BACKWARD) / 2
+    backward, tie = decay**2, (1 + decay**2) / 2
     upward, downward = (
         np.add.reduceat(((codes >> 2) / _LEVELS * by_order[codes & 3]).astype("f4")[code], starts)
-        for by_order in np.array([[1, BACKWARD, tie, 0], [BACKWARD, 1, tie, 0]])
+        for by_order in np.array([[1, backward, tie, 0], [backward, 1, tie, 0]])
     )
     return pair[starts] >> 24, pair[starts] & _ITEM_BITS, upward, downward

@@ -27,8 +27,12 @@ def features(history: History, timelines: Timelines, entry: Ints, n_items: int) 
     counts = [timelines.weight / history.weight.mean()] * 3
     if history.time is not None:
         ages = history.time[np.bincount(history.user).cumsum() - 1][history.user] - history.time
-        counts[:2] = (np.bincount(entry, weight * faded(ages, history.time, life)) for life in (1 / 16, 1 / 4))
-    events, users = (np.bincount(item, minlength=n_items) for item in (history.item, timelines.item))
+        counts[:2] = (
+            np.bincount(entry, weight * faded(ages, history.time, life)) for life in (1 / 16, 1 / 4)
+        )
+    events, users = (
+        np.bincount(item, minlength=n_items) for item in (history.item, timelines.item)
+    )
     of_items = (events - users + 1) / (events + 5), trends(history, n_items, 1 / 16)[1]
     columns = [np.log(count + 0.05) for count in counts]
     columns += [np.log(each)[timelines.item] for each in of_items]

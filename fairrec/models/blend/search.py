@@ -56,7 +56,7 @@ class Case:
 @dataclass(frozen=True)
 class Search:
     item_factors: Floats
-    neighbours: Neighbours
+    neighbours: Callable[[float], Neighbours]
     trends: Callable[[float], tuple[Floats, Floats]]
     allowed: Mask
     k: int
@@ -82,16 +82,18 @@ class _Pool:
         gram = factors.T @ factors
         self.taste = parts.unit(case.user_factors, gram)
         self.latest = cache(lambda decay: parts.latest_tastes(timelines, factors, gram, decay))
-        self.near = cache(lambda decay: parts.near_items(timelines, search.neighbours, decay))
+        self.near = cache(
+            lambda decay: parts.near_items(timelines, search.neighbours(decay), decay)
+        )
 
         def top(tastes: Floats, factors: Floats, bias: Floats) -> Ints:
             users, scorer = np.arange(len(tastes)), Scorer.for_users(tastes, factors, bias)
             return scorer.lists(tastes, 0 * users, users, length, timelines, search.allowed)[0]
 
         trend, rise = search.trends(HALF_LIVES[1])
-        found = [top(self.taste, factors, 0 * trend), self.near(Mix.decay).items]
+        found = [top(self.taste, factors, 0 * trend)]
+        found += [self.near(decay).items for decay in (DECAYS[::2] if search.timed else [1.0])]
         if search.timed:
-            found[1:] = [self.near(decay).items for decay in DECAYS[::2]]
             found.append(top(self.taste, factors * rise[:, None], trend))
             found.append(top(self.latest(DECAYS[1]), factors, 0 * trend))
         if timelines.habit is not None:
@@ -109,7 +111,10 @@ class _Pool:
         if not repeats:
             pool = np.where(is_in(pool, timelines.counts, timelines.item), NO_ITEM, pool)
             again = timelines.user[timelines.entries_in(wanted)]
-            hits, n_wanted = hits & (pool != NO_ITEM), n_wanted - np.bincount(again, None, len(pool))
+            hits, n_wanted = (
+                hits & (pool != NO_ITEM),
+                n_wanted - np.bincount(again, None, len(pool)),
+            )
         rows = np.flatnonzero(hits.any(axis=1))
         pool, hits, n_wanted = pool[rows], hits[rows], n_wanted[rows]
         unused = np.where(pool == NO_ITEM, -np.inf, 0).astype(np.float32)
@@ -135,7 +140,9 @@ class _Pool:
             scores *= fresh(mix.trend_half_life, mix.freshness)
             scores += mix.trend * trend(mix.trend_half_life) + mix.repeats * habit + unused
             found = _best_hits(scores, hits, DEPTH * search.k)
-            short, long = (ndcg_and_recall(each, n_wanted)[0] for each in (found[:, : search.k], found))
+            short, long = (
+                ndcg_and_recall(each, n_wanted)[0] for each in (found[:, : search.k], found)
+            )
             return short + long
 
         return lambda mix: judge(**mix.parts())

@@ -99,7 +99,9 @@ class Timelines(Stored):
         habit = None
         if self.habit is not None:
             misses = np.ones(len(first), np.float32)
-            np.multiply.at(misses, entry, np.append([HABIT_KEPT] * len(recent.item), 1 - self.habit))
+            np.multiply.at(
+                misses, entry, np.append([HABIT_KEPT] * len(recent.item), 1 - self.habit)
+            )
             habit = 1 - misses[order]
         counts = np.array([len(first)])
         return type(self)(counts, items[first[order]], weight.astype(np.float32), age, habit)

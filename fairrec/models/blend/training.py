@@ -122,10 +122,7 @@ class _Data(_Pairs):
         self.repeats = history.has_repeats() if task.repeats is None else task.repeats
         self.has_rows = np.bincount(history.item, minlength=rows.n_items) > 0
         self.trends = cache(partial(trends, history, rows.n_items))
-
-    @cached_property
-    def neighbours(self) -> Neighbours:
-        return Neighbours.count(self.timelines, self.listable)
+        self.neighbours = cache(partial(Neighbours.count, self.timelines, self.listable))
 
     @cached_property
     def repeat_features(self) -> Floats:
@@ -166,7 +163,9 @@ class _Data(_Pairs):
             usual_weight=self.usual_weight,
             freshness=rise**mix.freshness,
             bias=mix.trend * trend,
-            neighbours=self.neighbours if mix.neighbours else Neighbours.none(len(trend)),
+            neighbours=self.neighbours(mix.decay)
+            if mix.neighbours
+            else Neighbours.none(len(trend)),
             content=content,
         )
         model = Blend(side, timelines, *side.profiles(timelines, factors.user_factors))
