@@ -13,11 +13,13 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from fairrec.client.connection import ApiError, Connection, Unreachable
+from fairrec.client.events import Events
 from fairrec.client.inputs import Id, as_ids, item_filters
 from fairrec.client.jobs import Audits, Datasets, Erasures, Experiments, Exports, Runs
 from fairrec.client.models import Job, PairScore, Recommendations, RerankedList
 from fairrec.client.monitor import Monitors
 from fairrec.client.records import Aliases, Keys
+from fairrec.client.refreshes import Refreshes
 from fairrec.errors import FairrecError
 
 __all__ = ["ApiError", "Client", "JobFailed", "Unreachable"]
@@ -70,6 +72,8 @@ class Client:
         self.exports = Exports(connection)
         self.erasures = Erasures(connection)
         self.aliases = Aliases(connection)
+        self.events = Events(connection)
+        self.refreshes = Refreshes(connection)
         self.monitors = Monitors(connection)
         self.keys = Keys(connection)
 

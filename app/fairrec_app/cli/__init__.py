@@ -12,11 +12,13 @@ from fairrec_app.cli import (
     datasets,
     demo,
     erasures,
+    events,
     experiments,
     exports,
     keys,
     monitor,
     outside,
+    refreshes,
     reproduce,
     runs,
     scoring,
@@ -36,7 +38,7 @@ cli = typer.Typer(
 PANELS: dict[str, list[Callable[..., None]]] = {
     "Start here": [demo.demo, train.train, datasets.sample, reproduce.reproduce],
     "Serving": [scoring.recommend, scoring.score, aliases.aliases, exports.exports],
-    "Day to day": [monitor.monitor],
+    "Day to day": [events.events, refreshes.refreshes, monitor.monitor],
     "Your own model": [outside.correct, outside.rerank],
     "The service": [
         service.serve,

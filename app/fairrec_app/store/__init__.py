@@ -15,6 +15,7 @@ from fairrec_app.store import (
     monitor,
     refreshes,
     runs,
+    timetables,
     workers,
 )
 
@@ -33,5 +34,6 @@ __all__ = [
     "monitor",
     "refreshes",
     "runs",
+    "timetables",
     "workers",
 ]

@@ -6,7 +6,7 @@ A new place needs an entry in `STORES`, and a line in the test that plants an id
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from fairrec_worker.erasure import datasets, errors, exports, runs, served_lists, uploads
+from fairrec_worker.erasure import datasets, errors, events, exports, runs, served_lists, uploads
 from fairrec_worker.erasure.state import Erasure
 
 __all__ = ["STORES", "Erasure", "Store"]
@@ -23,9 +23,11 @@ class Store:
 # In order: a store comes after those that its content is made from.
 STORES = (
     Store("uploads", uploads.erase),
+    Store("events", events.erase),
     Store("datasets", datasets.erase),
     Store("runs", runs.erase),
     Store("served lists", served_lists.erase),
     Store("exports", exports.erase),
+    Store("withdrawals", events.erase_withdrawals),
     Store("errors", errors.erase),
 )
