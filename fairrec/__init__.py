@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fairrec.errors import FairrecError
-    from fairrec.pipeline import audit_outside, correct_outside, train
+    from fairrec.pipeline import Start, audit_outside, correct_outside, train
     from fairrec.reading.dataset import read_dataset
     from fairrec.reading.scores import read_scores
     from fairrec.recommender import Recommender
+    from fairrec.refresh.gate import decide
+    from fairrec.refresh.training import retrain
     from fairrec.spec import AuditSpec, Requirement, RunSpec
 
 __all__ = [
@@ -22,10 +24,13 @@ __all__ = [
     "Recommender",
     "Requirement",
     "RunSpec",
+    "Start",
     "audit_outside",
     "correct_outside",
+    "decide",
     "read_dataset",
     "read_scores",
+    "retrain",
     "train",
 ]
 
@@ -36,10 +41,13 @@ _MODULES = {
     "Recommender": "recommender",
     "Requirement": "spec",
     "RunSpec": "spec",
+    "Start": "pipeline",
     "audit_outside": "pipeline",
     "correct_outside": "pipeline",
+    "decide": "refresh.gate",
     "read_dataset": "reading.dataset",
     "read_scores": "reading.scores",
+    "retrain": "refresh.training",
     "train": "pipeline",
 }
 
