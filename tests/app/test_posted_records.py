@@ -86,7 +86,7 @@ def test_each_bad_event_is_named_and_loses_no_other(destination):
 
 
 def test_a_batch_whose_faults_take_long_to_find_is_refused_whole(destination):
-    with pytest.raises(FairrecError, match="none of it was stored"):
+    with pytest.raises(FairrecError, match="none was stored"):
         read_batch("events", [GOOD | {"user_id": "7.0"}] * 1000, destination)
 
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any
+from typing import Any, get_args
 
 from sqlalchemy import select
 
@@ -68,7 +68,8 @@ class Intake:
         self._queues: dict[str, list[tuple[Batch, asyncio.Future[None]]]] = defaultdict(list)
         self._writers: dict[str, asyncio.Task[None]] = {}
         self._waiting = 0
-        self._reading = ThreadPoolExecutor(1, "read")
+        # Items are slow to read, and must hold up neither events nor a withdrawal.
+        self._reading = {each: ThreadPoolExecutor(1, each) for each in get_args(Subject)}
         self._writing = ThreadPoolExecutor(2, "write")
 
     async def take(self, id: str, subject: Subject, posted: Sequence[Any], caller: Caller) -> Batch:
@@ -80,7 +81,7 @@ class Intake:
         self._waiting += len(posted)
         try:
             read = read_batch, subject, posted, destination
-            batch = await loop.run_in_executor(self._reading, *read)
+            batch = await loop.run_in_executor(self._reading[subject], *read)
             if batch.rows:
                 await self._stored(destination.first_id, batch)
         finally:

@@ -8,19 +8,20 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from math import isnan
 from time import time
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from fairrec.data.kinds import kind_name
+from fairrec.data.dataset import ITEM_DATES
+from fairrec.data.kinds import MAX_KINDS
 from fairrec.data.profile import Profile
 from fairrec.errors import FairrecError
 from fairrec.reading.catalogue import read_items
 from fairrec.reading.cells.answers import CONSENT, REFUSAL, read_answers
 from fairrec.reading.cells.ids import with_ids
+from fairrec.reading.cells.kinds import read_kinds
 from fairrec.reading.cells.numbers import finish_numbers, start_numbers
 from fairrec.reading.cells.text import as_text
 from fairrec.reading.cells.timestamps import finish_timestamps, start_timestamps
@@ -33,9 +34,10 @@ from fairrec_app.store.events import EVENT_SCHEMA, Rows, Subject
 EVENT_FIELDS = frozenset([*EVENT_SCHEMA.names, "event_id"])
 MAX_FIELDS = 100
 MAX_TEXT = 100_000
-MAX_KIND_LENGTH = 100
-MOST_READS = 250
-"""Of one batch. Each fault that a reader cannot place takes about ten, and so does not stall it."""
+MAX_FORMS = 1000
+"""Different sets of fields in one batch. Each is read as a file of its own."""
+MAX_HALVINGS = 125
+"""In one batch, so that faults which a reader cannot place do not stall it for long."""
 
 _EVERY_ROW_COUNTS = Layout({LINE: 0}, 1, None, 0)
 """No row is empty in this layout, so one without ids is a fault and is not skipped."""
@@ -53,6 +55,8 @@ class Destination:
     first_id: str
     conventions: Conventions
     profile: Profile
+    kinds: dict[str | None, str] = field(default_factory=dict)
+    """How the kinds of earlier batches were spelled."""
 
 
 @dataclass
@@ -68,7 +72,7 @@ class Batch:
     ignored_fields: dict[str, str] = field(default_factory=dict)
     duplicates: int = 0
     erased: int = 0
-    reads: int = 0
+    halvings: int = 0
 
     def reject(self, place: int, cause: str) -> None:
         self.rejected.setdefault(place, cause)
@@ -111,13 +115,23 @@ def read_batch(subject: Subject, posted: Sequence[Any], destination: Destination
     if subject == "events":
         rows = _read_events(batch, records)
     else:
-        rows, alike = {}, defaultdict[frozenset[str], Records](dict)
-        for place, cells in records.items():
-            alike[frozenset(cells)][place] = cells
-        for group in alike.values():
+        rows = {}
+        for group in _alike(records):
             rows |= _by_halves(batch, _read_items if subject == "items" else _read_users, group)
     batch.rows = {place: rows[place] for place in sorted(rows) if place not in batch.rejected}
     return batch
+
+
+def _alike(records: Records) -> Iterable[Records]:
+    """Grouped by their fields, and by which of their dates are counts."""
+    groups: dict[object, Records] = defaultdict(dict)
+    for place, cells in records.items():
+        counts = (_is_count(cells.get(name) or "") for name in ITEM_DATES)
+        groups[frozenset(cells), *counts][place] = cells
+    if len(groups) > MAX_FORMS:
+        detail = f"These records have over {MAX_FORMS:,} different sets of fields. Send fewer."
+        raise FairrecError("limit_exceeded", detail)
+    return groups.values()
 
 
 def _as_cells(record: Any, subject: Subject) -> Cells:
@@ -164,11 +178,6 @@ def _by_halves(
     """Where `read` refuses all the records for the fault of some, find those by halving."""
     if not records:
         return {}
-    if (reads := batch.reads + 1) > MOST_READS:
-        example = next(iter(batch.rejected.values()), "Its records differ in their fields.")
-        detail = f"This batch takes too long to read, and none of it was stored. {example}"
-        raise FairrecError("invalid_request", f"{detail} Send it in smaller batches.")
-    batch.reads = reads
     try:
         return read(batch, records)
     except FairrecError as error:
@@ -176,6 +185,10 @@ def _by_halves(
         if len(places) == 1:
             batch.reject(places[0], error.detail)
             return {}
+        batch.halvings += 1
+        if batch.halvings > MAX_HALVINGS:
+            detail = f"Too many records are at fault, so none was stored. {error.detail}"
+            raise FairrecError(error.code, detail) from None
     halves = places[: len(places) // 2], places[len(places) // 2 :]
     first, second = (_by_halves(batch, read, {p: records[p] for p in half}) for half in halves)
     return first | second
@@ -201,7 +214,7 @@ def _read_events(batch: Batch, records: Records) -> dict[int, Rows]:
     counted = {p: cells for p, cells in timed.items() if _is_count(str(cells["timestamp"]))}
     times = _by_halves(batch, _read_times, counted)
     times |= _by_halves(batch, _read_times, {p: timed[p] for p in timed.keys() - counted.keys()})
-    kinds = _read_kinds(batch, having("event"))
+    kinds = _by_halves(batch, _read_kinds, having("event"))
     for place, cells in having("event_id").items():
         batch.event_ids[place] = event_id = str(cells["event_id"])
         if len(event_id) > MAX_ID_LENGTH:
@@ -246,12 +259,17 @@ def _read_times(batch: Batch, records: Records) -> dict[int, int]:
 
 
 def _read_kinds(batch: Batch, records: Records) -> dict[int, str]:
-    given = {place: str(cells["event"]) for place, cells in records.items()}
-    spelled = {text: kind_name(text) for text in set(given.values())}
-    for place, text in given.items():
-        if len(text) > MAX_KIND_LENGTH:
-            batch.reject(place, f"`event` is longer than {MAX_KIND_LENGTH} characters.")
-    return {place: spelled[text] for place, text in given.items()}
+    """The same few spellings come in every batch, and reading them takes longer than the rest."""
+    given, spelled = {p: cells["event"] for p, cells in records.items()}, batch.destination.kinds
+    if all(map(spelled.__contains__, given.values())):
+        return {place: spelled[text] for place, text in given.items()}
+    upload = _Posted(batch)
+    upload.report.columns["event"] = "event"
+    read = read_kinds(upload, _column(records, "event"), _lines(records))
+    kinds = dict(zip(records, read.dictionary_decode().to_pylist(), strict=True))
+    if len(spelled) < MAX_KINDS:
+        spelled.update((given[p], kind) for p, kind in kinds.items() if p not in batch.rejected)
+    return kinds
 
 
 def _as_file(upload: _Posted, records: Records) -> pa.Table:
@@ -269,11 +287,7 @@ def _read_items(batch: Batch, records: Records) -> dict[int, Any]:
         return {}
     items = read_items(upload, table, batch.destination.profile.item_values)
     batch.ignored_fields |= upload.report.ignored_columns
-    return dict(zip(table[LINE].to_pylist(), map(_without_nan, items.to_pylist()), strict=True))
-
-
-def _without_nan(row: dict[str, Any]) -> dict[str, Any]:
-    return {name: None if type(v) is float and isnan(v) else v for name, v in row.items()}
+    return dict(zip(table[LINE].to_pylist(), items.to_pylist(), strict=True))
 
 
 def _read_users(batch: Batch, records: Records) -> dict[int, Any]:

@@ -8,9 +8,8 @@ from time import monotonic
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from fairrec.reading.catalogue import item_table
+from fairrec.reading.catalogue import changed_items
 from fairrec.recommender import Recommender
 from fairrec_app import jobs
 from fairrec_app.changes.joined import first_holder, joined_events, joined_items
@@ -121,10 +120,9 @@ class LiveModel:
         """Their whole rows, as the next version will have them."""
         if self._version_items is None:
             self._version_items = jobs.get(DatasetJob, self._target.dataset_id).table("items")
-        items, nothing = self._version_items, pa.array([], pa.string())
-        for changed in as_tables(self._items.values()):
-            items = item_table(nothing, changed, items)
-        return items.filter(pc.is_in(items["item_id"], pa.array(self._items, pa.string())))
+        items, changes = self._version_items, as_tables(self._items.values())
+        changed = [changed_items(each, items) for each in changes]
+        return pa.concat_tables(changed, promote_options="default").combine_chunks()
 
 
 class Follower:
