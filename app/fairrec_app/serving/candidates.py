@@ -120,7 +120,7 @@ def rerank(served: Served, request: RerankRequest) -> tuple[bytes, Tally]:
     """The reply, made a list at a time so that no step holds the GIL for long."""
     target, k, results = served.target, request.get("k"), []
     too_few = unknown = 0
-    is_unavailable = served.unavailable()
+    is_unavailable, watched = served.unavailable(), []
     for number, asked in enumerate(request["lists"]):
         if is_unavailable:  # before the choice, so that others take their places
             left = [each for each in asked["items"] if not is_unavailable(each["item_id"])]
@@ -131,10 +131,13 @@ def rerank(served: Served, request: RerankRequest) -> tuple[bytes, Tally]:
             [result] = served.model.rerank([cast(answers.CandidateList, asked)], k)
         except FairrecError as error:
             raise Problem(422, error.code, f"`lists.{number}`: {error.detail}") from None
-        record_reranked(target, result, asked["items"], k)
+        if target.monitor:
+            watched.append((result, asked["items"]))
         too_few += len(asked["items"]) <= (k or target.k)
         unknown += result["fallback"] == "unknown_user"
         results.append(_as_json(result))
+    for result, offered in watched:  # only now, since a later list could have failed the request
+        record_reranked(target, result, offered, k)
     reply = b'{"model":"%b","results":[%b]}' % (target.run_id.encode(), b",".join(results))
     return reply, Tally(too_few, unknown)
 
