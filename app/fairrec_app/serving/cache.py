@@ -18,7 +18,7 @@ from fairrec_app.serving.targets import Target, look_up_run
 from fairrec_app.settings import settings
 from fairrec_app.store.aliases import Alias
 from fairrec_app.store.database import transaction
-from fairrec_app.store.events import position
+from fairrec_app.store.events import Position, position
 from fairrec_app.store.runs import RunJob
 
 Version = tuple[str, int]
@@ -107,14 +107,16 @@ class ModelCache:
                     self._loaded.pop((run_id, revision), None)
                     continue
                 for is_alias, follower in list(loaded.followers.items()):
-                    erased_from = follower.position.revision < state.log_revision
+                    erased_from = follower.position.revision < state.position.revision
                     if erased_from or (is_alias and not state.behind_alias):
                         del loaded.followers[is_alias]
+                    else:
+                        follower.keep_up(state.position)
 
 
 class _State(NamedTuple):
     revision: int
-    log_revision: int
+    position: Position
     behind_alias: bool
 
 
@@ -125,4 +127,4 @@ def _state_of(run_id: str) -> _State | None:
         return None
     with transaction() as session:
         alias = session.scalar(select(Alias.id).filter_by(run_id=run_id).limit(1))
-        return _State(target.revision, position(session, target.first_id).revision, bool(alias))
+        return _State(target.revision, position(session, target.first_id), bool(alias))

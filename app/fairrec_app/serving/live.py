@@ -151,6 +151,11 @@ class Follower:
         self._answered = True
         return self._live
 
+    def keep_up(self, wanted: Position) -> None:
+        """Update in the background, so that a request after a pause has little to wait for."""
+        if self._live.lacks(wanted):
+            self._updating(wanted)
+
     async def _updated_in_time(self, wanted: Position) -> bool:
         update = self._updating(wanted)
         if (patience := self._started + PATIENCE_SECONDS - monotonic()) > 0:
