@@ -58,7 +58,7 @@ def shown_to(caller: Caller, job: Model) -> Model:
             changes[name] = coarsen(value, tolerance)
         elif isinstance(value, CheckSummary):
             changes[name] = _model(value, None)
-        elif isinstance(value, Finding):  # the profile of a dataset or a file
+        elif isinstance(value, Finding) or name == "options":  # what a dataset or a file holds
             changes[name] = None
         elif name == "error" and value:
             changes[name] = value.model_copy(update={"detail": ERROR_DETAIL})
