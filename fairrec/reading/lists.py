@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairrec.errors import FairrecError
+from fairrec.reading import list_rules
 from fairrec.reading.files.source import Source
 from fairrec.reading.files.upload import quote
 from fairrec.reading.options import FileOptions, Limits
@@ -19,8 +20,6 @@ from fairrec.types import Ints
 
 BATCH_ROWS = 2**19
 MAX_LIST_ROWS = 1_000_000
-
-_ADVICE = "Add a `request_id` column that tells the lists apart."
 
 
 @dataclass(frozen=True)
@@ -49,24 +48,20 @@ def list_batches(
     read = partial(_tables, file, options, limits)
     tables = read()
     first = next(tables)
-    key = _key_columns(first.column_names, read)
+    key = list_rules.key_columns(first.column_names, partial(_some_user_repeats_a_rank, read))
     ranks: set[float] = set()
     seen, rows, single = _Seen(), 0, 0
     for batch in _whole_lists(chain([first], tables), key):
         heads = batch.table.select(key).take(batch.starts)
         if (again := seen.first_repeat(heads)) is not None:
             raise _scattered(heads["user_id"][again].as_py(), key)
-        _refuse_repeats(batch, key)
+        list_rules.refuse_repeats(batch.table, batch.owner, key, naming_user=True)
         rows, single = rows + len(batch.table), single + int((batch.lengths == 1).sum())
         if "rank" in batch.table.column_names and len(ranks) < 2:
             ranks.update(batch.table["rank"].unique()[:2].to_pylist())
         yield batch
-    if "timestamp" in key and choosing and single > rows / 2 and len(ranks) != 1:
-        raise FairrecError(
-            "ambiguous_lists",
-            "Most rows have a `timestamp` of their own, so it does not show which form one list. "
-            f"{_ADVICE} If each user has one list, skip the column with the option `rename`.",
-        )
+    if choosing:
+        list_rules.refuse_rows_with_own_times(key, rows, single, len(ranks))
 
 
 def _tables(
@@ -77,23 +72,13 @@ def _tables(
             yield table.slice(start, BATCH_ROWS)
 
 
-def _key_columns(
-    columns: list[str], read: Callable[[], Generator[pa.Table, None, None]]
-) -> list[str]:
-    if "request_id" in columns:
-        return ["user_id", "request_id"]
-    if "timestamp" in columns and ("rank" not in columns or _some_user_repeats_a_rank(read)):
-        return ["user_id", "timestamp"]
-    return ["user_id"]  # Each user has one list, whose rows may have times of their own.
-
-
 def _some_user_repeats_a_rank(read: Callable[[], Generator[pa.Table, None, None]]) -> bool:
     """Between batches only first places are compared. A repeat that this misses is refused."""
     seen = _Seen()
     with closing(read()) as tables:
         for table in tables:
             firsts = table.select(["user_id", "rank"]).filter(pc.less_equal(table["rank"], 1))
-            repeat = _first_repeat(_codes(table["user_id"]), table["rank"])
+            repeat = list_rules.first_repeat(list_rules.codes(table["user_id"]), table["rank"])
             if repeat is not None or seen.first_repeat(firsts) is not None:
                 return True
     return False
@@ -103,9 +88,7 @@ def _whole_lists(tables: Iterator[pa.Table], key: list[str]) -> Iterator[ListBat
     """Each table's last list waits for the next table, into which it may run on."""
     waiting = None
     for table in tables:
-        if table[key[-1]].null_count:
-            cause = f"Some rows have no `{key[-1]}`. Give one to every row."
-            raise FairrecError("ambiguous_lists", cause)
+        list_rules.refuse_empty_keys(table, key)
         table = table if waiting is None else pa.concat_tables([waiting, table])
         changes = [pc.not_equal(table[name][1:], table[name][:-1]).to_numpy() for name in key]
         starts = np.flatnonzero(np.append(True, np.logical_or.reduce(changes)))
@@ -116,16 +99,6 @@ def _whole_lists(tables: Iterator[pa.Table], key: list[str]) -> Iterator[ListBat
             yield ListBatch(table[: starts[-1]], starts[:-1])
         waiting = table[starts[-1] :]
     yield ListBatch(waiting, np.zeros(1, int))
-
-
-def _refuse_repeats(batch: ListBatch, key: list[str]) -> None:
-    table, advice = batch.table, _ADVICE
-    if "request_id" in key:
-        advice = "Give each list a `request_id` of its own, or remove the repeated rows."
-    for name in [name for name in ("item_id", "rank") if name in table.column_names]:
-        if (row := _first_repeat(batch.owner, table[name])) is not None:
-            cause = f"A list of the user {quote(table['user_id'][row].as_py())} repeats a `{name}`."
-            raise FairrecError("ambiguous_lists", f"{cause} {advice}")
 
 
 def _scattered(user_id: str, key: list[str]) -> FairrecError:
@@ -151,19 +124,4 @@ class _Seen:
         hashes = np.fromiter(map(hash, rows), np.int64, len(table))
         self._sorted = np.concatenate([self._sorted, np.sort(hashes)])
         self._sorted.sort(kind="stable")  # which merges the two sorted runs
-        return _place_of_repeat(hashes, self._sorted)
-
-
-def _first_repeat(owner: Ints, column: pa.ChunkedArray) -> int | None:
-    pairs = owner.astype(np.int64) << 32 | _codes(column)
-    return _place_of_repeat(pairs, np.sort(pairs))
-
-
-def _place_of_repeat(values: Ints, ordered: Ints) -> int | None:
-    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
-    return int(np.isin(values, repeated).argmax()) if len(repeated) else None
-
-
-def _codes(column: pa.ChunkedArray) -> Ints:
-    codes: Ints = column.dictionary_encode().combine_chunks().indices.to_numpy()
-    return codes
+        return list_rules.place_of_repeat(hashes, self._sorted)

@@ -12,6 +12,7 @@ from fairrec.data.dataset import REFUSED, UNSTATED, Dataset, column_bytes
 from fairrec.data.kinds import usual_weight
 from fairrec.data.split import Rows
 from fairrec.errors import FairrecError
+from fairrec.reading import list_rules
 from fairrec.types import Floats, Ints
 
 
@@ -54,7 +55,7 @@ def number_rows(dataset: Dataset, table: pa.Table, k: int | None) -> OutsideFile
         order, key = np.argsort(user, kind="stable"), np.arange(len(user))
     else:
         place = table["rank"].to_numpy() if by_rank else -table["score"].to_numpy()
-        key = _list_keys(table, user, item, k)
+        key = _list_keys(table, user, k)
         order = np.lexsort((place, key))
         key = key[order]
     table, starts = table.take(order), np.flatnonzero(np.diff(key, prepend=-1, append=-1))
@@ -114,43 +115,22 @@ def fingerprint(table: pa.Table) -> str:
     return digest.hexdigest()[:32]
 
 
-def _list_keys(table: pa.Table, user: Ints, item: Ints, k: int) -> Ints:
+def _list_keys(table: pa.Table, user: Ints, k: int) -> Ints:
     """One number for each list, rising with the user."""
-    columns, key = table.column_names, user.astype(np.int64)
-    rank = _codes(table["rank"]) if "rank" in columns else None
-    separator = next((name for name in ("request_id", "timestamp") if name in columns), None)
-    if separator == "timestamp" and rank is not None and not _repeats(key, rank):
-        separator = None  # Each user has one list, whose rows may have times of their own.
-    if separator:
-        if table[separator].null_count:
-            cause = f"{table[separator].null_count:,} rows have no `{separator}`."
-            raise FairrecError("ambiguous_lists", f"{cause} Give one to every row.")
-        key = np.unique(key << 32 | _codes(table[separator]), return_inverse=True)[1]
-
-    advice = "Add a `request_id` column that tells the lists apart."
-    if separator == "request_id":
-        advice = "Give each list a `request_id` of its own, or remove the repeated rows."
-    for what, values in ("item", item), ("rank", rank):
-        if values is not None and (count := _repeats(key, values)):
-            whole = f"one user and `{separator}`" if separator else "one user"
-            cause = f"{count:,} rows repeat the {what} of another row with {whole}."
-            raise FairrecError("ambiguous_lists", f"{cause} {advice}")
-    alone = np.count_nonzero(np.bincount(key) == 1) > len(key) / 2
-    if separator == "timestamp" and alone and k > 1 and (rank is None or rank.any()):
-        raise FairrecError(
-            "ambiguous_lists",
-            f"Most rows have a `timestamp` of their own, so it does not show which form one list. "
-            f"{advice} If each user has one list, skip the column with the option `rename`.",
-        )
+    names, key = table.column_names, user.astype(np.int64)
+    columns = list_rules.key_columns(
+        names, lambda: list_rules.first_repeat(user, table["rank"]) is not None
+    )
+    list_rules.refuse_empty_keys(table, columns)
+    for name in columns[1:]:
+        key = np.unique(key << 32 | list_rules.codes(table[name]), return_inverse=True)[1]
+    # The message is stored with the job, where the id of a user who has been erased must not be.
+    list_rules.refuse_repeats(table, key, columns, naming_user=False)
+    if k > 1:
+        alone = int(np.count_nonzero(np.bincount(key) == 1))
+        ranks = len(table["rank"].unique()) if "rank" in names else 0
+        list_rules.refuse_rows_with_own_times(columns, len(key), alone, ranks)
     return key
-
-
-def _codes(column: pa.ChunkedArray) -> Ints:
-    return numbers_in(column, column.unique())
-
-
-def _repeats(key: Ints, values: Ints) -> int:
-    return int(np.count_nonzero(np.diff(np.sort(key << 32 | values)) == 0))
 
 
 def numbers_in(ids: pa.ChunkedArray, known: pa.Array) -> Ints:
