@@ -1,4 +1,4 @@
-"""How often a check fails a service that meets its bound, and how often it catches one that does not.
+"""How often a check fails a service that meets its bound, and catches one that does not.
 
     python -m benchmarks.false_alarms [--checks 1000]
 

@@ -41,7 +41,7 @@ class MonitorSettings(Settings):
     timezone: TimeZone = "UTC"
     keep_days: float = Field(30, gt=0, le=3650)
     """How long the recorded lists and scores are kept. The checks' figures stay."""
-    max_per_hour: int = Field(100_000, ge=100, le=1_000_000)
+    max_per_hour: int = Field(100_000, ge=100, le=10_000_000)
     """Above so many lists in an hour, each API process records a random sample of about that
     size. Scores are counted apart, in the same way."""
     false_alarm_rate: float = Field(FALSE_ALARM_RATE, ge=1e-9, le=0.05)
