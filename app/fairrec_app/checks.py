@@ -45,7 +45,8 @@ class LatestCheck(CheckSummary, View):
     """The run whose requirements it applied."""
     created_at: datetime
     outdated: bool
-    """Whether the alias has moved, or its unavailable items have changed, since the check."""
+    """Whether it says little about today: the alias or its unavailable items have changed since,
+    or most of what it judged came from an earlier run."""
     alarm: bool
     """Whether a check has failed and none has passed since."""
 
@@ -106,15 +107,16 @@ def latest_check(session: Session, alias: Alias) -> LatestCheck | None:
     """None if the alias has never been checked."""
     if not (found := series(session, alias, 1)):
         return None
-    check = found[0]
+    check, summary = found[0], summary_of(found[0])
+    mostly_earlier = 2 * summary.from_earlier_runs > summary.lists.served + summary.scores.served
     decisive = (AuditJob.alias_id == alias.id) & AuditJob.verdict.in_(("pass", "fail"))
     last = select(AuditJob.verdict).where(decisive, reachable(AuditJob))
     return LatestCheck(
-        **dict(summary_of(check)),
+        **dict(summary),
         id=check.id,
         run_id=check.run_id,
         created_at=check.created_at,
-        outdated=alias.updated_at > check.created_at,
+        outdated=mostly_earlier or alias.updated_at > check.created_at,
         alarm=session.scalar(last.order_by(AuditJob.id.desc()).limit(1)) == "fail",
     )
 

@@ -44,5 +44,7 @@ class CheckSummary(Finding):
     """All of the run's requirements, in order."""
     lists: Volume = Volume()
     scores: Volume = Volume()
+    from_earlier_runs: int = 0
+    """How many of those came from runs that the alias served before the live one."""
     since: datetime | None = None
     """When the first of them was served; null if nothing was."""

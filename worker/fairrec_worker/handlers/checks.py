@@ -49,7 +49,9 @@ def handle(job: AuditJob, attempt: Attempt) -> None:
         model=model,
         false_alarm_rate=monitor.false_alarm_rate,
     )
-    checked.result.notes += _notes(job, monitor, taken, own)
+    checked.summary.from_earlier_runs = sum(b.served for b in own if b.run_id != job.run_id)
+    foreign = sum(batch.served for batch in taken) - lists.served - scores.served
+    checked.result.notes += _notes(job, monitor, checked.summary.from_earlier_runs, foreign)
     with attempt.commit() as session:
         session.execute(update(ServedBatch).filter_by(**_taken_by(job)).values(judged=True))
         job.spec = checked.spec.model_dump(mode="json")
@@ -98,16 +100,14 @@ def _sample(batches: Sequence[ServedBatch]) -> Sample:
     return Sample.of_batches(tables, sum(batch.served for batch in batches), share)
 
 
-def _notes(
-    job: AuditJob, monitor: Monitor, taken: Sequence[ServedBatch], own: Sequence[ServedBatch]
-) -> list[str]:
+def _notes(job: AuditJob, monitor: Monitor, earlier: int, foreign: int) -> list[str]:
     notes = []
-    if earlier := sum(batch.served for batch in own if batch.run_id != job.run_id):
+    if earlier:
         notes.append(
             f"{earlier:,} of the lists and scores came from a run that the alias served earlier. "
             "They were judged together with the rest."
         )
-    if foreign := sum(batch.served for batch in taken) - sum(batch.served for batch in own):
+    if foreign:
         notes.append(f"{foreign:,} lists and scores from a run on another dataset were left out.")
     before = (AuditJob.alias_id == job.alias_id) & (AuditJob.id < job.id)
     previous = select(AuditJob.created_at).where(before, Job.state == "succeeded")
