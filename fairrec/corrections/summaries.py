@@ -38,9 +38,12 @@ class Summaries:
         inputs, fold = self.users[learned_from, :-1] - centre, self.fold[learned_from]
         answers = one_hot(membership.group[learned_from], membership.n_groups) - membership.shares
         ridge = RIDGE * max(float(inputs.var(axis=0).sum()), 1e-12) * np.eye(len(centre))
+        folds = [(inputs[fold == each], answers[fold == each]) for each in range(FOLDS)]
+        grams = np.array([x.T @ x for x, _ in folds])
+        moments = np.array([x.T @ y for x, y in folds])
         for held_out in range(FOLDS):
-            x, y = inputs[fold != held_out], answers[fold != held_out]
-            slopes = np.linalg.solve(x.T @ x + ridge, x.T @ y)
+            others = np.arange(FOLDS) != held_out
+            slopes = np.linalg.solve(grams[others].sum(axis=0) + ridge, moments[others].sum(axis=0))
             weights[held_out] += np.vstack([slopes, -centre @ slopes])
         return weights
 
