@@ -136,6 +136,7 @@ def tested(spec: AuditSpec, result: AuditResult) -> str:
     if data.live:
         return f"The {what} that the alias served in this period: {size}{lists}."
     if not is_outside(spec):
+        size = size.replace("rows", "user-item pairs") if data.events_ignored else size
         return f"The {what} of a model that fairrec trained on a dataset with {size}."
     if not data.dataset_fingerprint:  # 0.1.0 kept the dataset's figures, and not the file's.
         output = result.decisive.covers or "output"
@@ -178,7 +179,9 @@ def judged_rows(spec: AuditSpec, result: AuditResult) -> list[str]:
             f"{data.available_at:%Y-%m-%d}."
         )
     if data.items_without_rows:
-        sentences.append(f"{data.items_without_rows:,} items have no rows yet.")
+        sentences.append(
+            f"{data.items_without_rows:,} of the {data.items:,} items have no rows yet."
+        )
     return sentences
 
 

@@ -68,8 +68,7 @@ def test_the_demo_needs_no_service_and_serve_then_shows_its_runs(tmp_path):
         ).stdout
 
     shown = fairrec("demo")
-    assert all(words in shown for words in ("rho, F", "rho, M", "For u0001", "role in"))
-    rows = {line.split()[0]: line.split()[1] for line in shown.splitlines() if " to 0." in line}
+    assert all(words in shown for words in ("rho, F", "rho, M", "For u0001"))
 
     server = spawn("fairrec_app.cli", "serve", "--port", 0, env=env, stderr=subprocess.DEVNULL)
     try:
@@ -79,11 +78,18 @@ def test_the_demo_needs_no_service_and_serve_then_shows_its_runs(tmp_path):
         assert (tmp_path / "service.log").read_text() == log, "a second service was started"
     finally:
         stop(server)
-    gaps = {run["spec"]["method"]: run["result"]["test"]["dp"]["true"] for run in runs}
-    assert len(gaps) == 7
-    assert all(rows[method] == f"{gap:.4f}" for method, gap in gaps.items())
-    assert gaps["posterior"] < gaps["mf"] / 2
+    [result] = [run["result"] for run in runs]
+    before, after = (result[name]["exposure"]["true"] for name in ("baseline", "served"))
+    assert f"{100 * before:.1f} points {100 * after:.1f} points" in " ".join(shown.split())
+    assert after < before / 2
     assert announced_url(tmp_path) is None
+
+
+def test_the_demo_of_ratings_compares_the_methods(fairrec, monkeypatch):
+    monkeypatch.setattr("fairrec_app.cli.demo.METHODS", ["mf", "posterior"])
+    shown = fairrec("demo", "--ratings").out
+    rows = {line.split()[0]: line.split()[1] for line in shown.splitlines() if " to 0." in line}
+    assert float(rows["posterior"]) < float(rows["mf"]) / 2
 
 
 def test_an_address_counts_only_while_its_service_lives(tmp_path):

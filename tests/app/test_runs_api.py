@@ -23,6 +23,23 @@ def test_predictions_reproduce_the_reported_rmse(api, run):
     assert rmse == pytest.approx(run["result"]["test"]["rmse"], abs=1e-5)
 
 
+def test_the_judged_lists_are_those_that_are_served(api, run):
+    lists = pd.read_csv(io.BytesIO(api.get(f"{path_of(run)}/lists").content))
+    assert list(lists) == ["user_id", "item_id", "rank"]
+    assert len(lists) == 10 * run["result"]["data"]["users"]
+    assert lists.item_id.nunique() / 600 == pytest.approx(run["result"]["test"]["coverage"])
+    asked = {"user_id": "u0007", "k": 10}
+    served = api.get(f"/v1/models/{run['id']}/recommendations", params=asked).json()
+    own = lists.item_id[lists.user_id == "u0007"].tolist()
+    assert own == [item["item_id"] for item in served["results"][0]["items"]]
+
+    exact = api.get(f"{path_of(run)}/lists?evaluation=test&format=parquet").content
+    tested = pd.read_parquet(io.BytesIO(exact))
+    assert len(tested) == len(lists)
+    assert (tested.item_id != lists.item_id).any()
+    assert api.get(f"{path_of(run)}/lists?evaluation=other").status_code == 422
+
+
 def test_a_formula_stays_text_in_csv_and_exact_in_parquet(api):
     run = api.train(api.upload({"interactions": ratings(item_id="=1+{}")}), **QUICK)
     csv = pd.read_csv(io.BytesIO(api.get(f"{path_of(run)}/predictions").content))

@@ -1,4 +1,7 @@
-"""The correction of a trained model's lists, against the true groups."""
+"""The correction of a trained model's lists, against the true groups.
+
+These use the model that trains fastest. `tests/sources/test_event_runs.py` has the default one.
+"""
 
 from dataclasses import replace
 
@@ -20,7 +23,15 @@ SETTINGS = {
     "objective": "ranking",
     "accuracy_budget": 0.5,
     "simulate": {"known_ratio": 0.4},
-    "model": {"regularisation": 60, "confidence": 8, "popularity_penalty": 0.25, "max_steps": 10},
+    "split": {"by": "random"},
+    "refit": False,
+    "model": {
+        "kind": "factors",
+        "regularisation": 60,
+        "confidence": 8,
+        "popularity_penalty": 0.25,
+        "max_steps": 10,
+    },
 }
 
 
@@ -249,4 +260,4 @@ def test_a_catalogue_that_users_have_nearly_used_up(correct, k):
 def test_a_refitted_models_quality_is_that_of_held_out_rows(correct):
     result = correct(method="mf", criterion="quality", refit=True).result
     assert result.served.requirements == result.test.requirements
-    assert result.served.ndcg > result.test.ndcg
+    assert result.served.ndcg == result.test.ndcg

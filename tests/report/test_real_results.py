@@ -52,13 +52,13 @@ def test_several_requirements_on_lists_each_name_their_worst_off_group(jobs, sho
     ]
     run = fairrec.train(jobs, fairrec.RunSpec(**FAIR, model=SMALL_MODEL, requirements=requirements))
     text = shown(run.spec, run.result).partition("The figures for each")[0]
-    value = run.result.test.requirements[0].by_group
+    value = run.result.served.requirements[0].by_group
     lowest = min(value, key=lambda group: value[group].estimate)
     salary = f"{value[lowest].estimate:,.0f}"
     assert f"“{lowest}” gets the lists with the lowest mean salary: {salary}" in text
     assert "2. Exposure by gender" in text
     assert "It is not corrected" in text
-    assert f"{run.result.test.kept:.0%} of each list stayed the same" in text
+    assert f"{run.result.served.kept:.0%} of each list stayed the same" in text
 
 
 def test_equal_opportunity_shows_the_means_that_its_verdict_compares(jobs, shown):

@@ -14,6 +14,7 @@ from fairrec.client.models import (
     Export,
     Job,
     Recommendations,
+    Refresh,
     Run,
 )
 from fairrec.downloads import write_tables
@@ -59,6 +60,9 @@ def print_job(job: Job) -> None:
             print_findings(job.spec, job.result)
         case Experiment():
             _print_rows(job)
+        case Refresh() if job.result:
+            say()
+            say(job.result.reason)
         case Erasure() if job.state == "succeeded":
             say()
             print_fields(
@@ -74,18 +78,24 @@ def print_job(job: Job) -> None:
 def print_findings(spec: AuditSpec, result: AuditResult) -> None:
     say()
     _say_verdict(result.decisive.verdict, wording.headline(spec, result))
-    say(" ".join(["Tested:", wording.tested(spec, result), *wording.judged_rows(spec, result)]))
+    say(f"Tested: {wording.tested(spec, result)}")
+    for sentence in wording.judged_rows(spec, result):
+        say(f"  {sentence}")
     for statement in statements(spec, result):
         _print_statement(statement)
 
     before = baseline_of(spec, result)
     models = {"Base model": before, "This model": result.test} if before else {"": result.test}
     figures = [_other_figures(spec, result, evaluation) for evaluation in models.values()]
-    if figures[-1]:
+    if names := list(figures[-1]):
+        columns = list(models)
+        if isinstance(result, RunResult) and (popular := result.popularity.ndcg) is not None:
+            columns.append("Most popular items")
+            figures.append({wording.metric_name("ndcg", spec, result): ACCURACY.number(popular)})
         say()
         print_table(
-            ["On test rows" if isinstance(result, RunResult) else "Other figures", *models],
-            ([name, *(each.get(name) for each in figures)] for name in figures[-1]),
+            ["On test rows" if isinstance(result, RunResult) else "Other figures", *columns],
+            ([name, *(each.get(name) for each in figures)] for name in names),
         )
     for remark in wording.remarks(result):
         say()
@@ -194,6 +204,9 @@ def _summary(job: Job) -> dict[str, object]:
         case Experiment():
             succeeded = sum(cell.state == "succeeded" for cell in job.cells)
             return {"Name": job.name, "Runs": f"{succeeded} of {len(job.cells)} succeeded"}
+        case Refresh():
+            outcome = job.result and job.result.outcome
+            return {"Alias": job.alias, "Run": job.run_id, "Outcome": outcome}
         case Erasure():
             return {"What": job.what}
         case Export():

@@ -234,7 +234,8 @@ class _CorrectedModel(Model):
         self, correction: ListCorrection, user: int, items: Ints, scores: Floats, k: int
     ) -> tuple[Ints, Floats]:
         """Padded as in a batch, so that its sums round alike."""
-        padded = top_k.empty_lists(1, self._candidates(min(k, self.shape[1])))
+        k = min(k, self.shape[1])
+        padded = top_k.empty_lists(1, self._candidates(k))
         padded[0][0, : len(items)], padded[1][0, : len(items)] = items, scores
         best, best_scores = correction.best_of(np.array([user]), *padded, k)
         return best[0, : len(items)], best_scores[0, : len(items)]
