@@ -19,7 +19,7 @@ import pandas as pd
 import fairrec
 from benchmarks import logs
 from fairrec.data.dataset import Dataset
-from fairrec.pipeline import Run
+from fairrec.pipeline import Run, Start
 from fairrec.recommender.usage import Event
 from fairrec.refresh.gate import decide
 from fairrec.refresh.training import retrain
@@ -86,7 +86,7 @@ def main(folder: Path, weeks: int) -> None:
         monday = start + week * WEEK
         if week:
             started = time.perf_counter()
-            run = retrain(data_until(monday), live.spec, fairrec.Start(live.model, live.result))
+            run = retrain(data_until(monday), live.spec, Start(live.model, live.result))
             decision = decide(live.result, run.result)
             print(f"  Refresh in {time.perf_counter() - started:.0f} s. {decision.reason}")
             if decision.promoted:

@@ -16,10 +16,11 @@ from tests.servers import eventually
 from tests.service import Api, refusal
 
 SCOPES = {
+    "events": {"any", "events"},
     "score": {"any", "score"},
     "review": {"any", "review"},
-    "train": {"any", "score", "review", "train"},
-    "admin": {"any", "score", "review", "train", "admin"},
+    "train": {"any", "events", "score", "review", "train"},
+    "admin": {"any", "events", "score", "review", "train", "admin"},
 }
 OPEN = re.compile(r"/(healthz|readyz|docs.*|openapi.json|static-offline-docs|console.*|)")
 
@@ -30,6 +31,8 @@ def scope_of(method, path):
         return "admin"
     if re.fullmatch(r"/v1/models/{model}/(recommendations|scores|rerank)|/metrics", path):
         return "score"
+    if re.fullmatch(r"/v1/datasets/{id}/(events|items)", path):
+        return "events"
     if path == "/v1/whoami":
         return "any"
     read = r"/v1/(datasets|runs|audits)(/{id}(/report)?)?|/v1/aliases(/{name}(/history)?)?"
