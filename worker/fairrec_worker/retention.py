@@ -71,9 +71,11 @@ def _delete_version(session: Session, dataset_id: str) -> None:
     lock_versions(session, version.first_id)
     family = versions(session, version.first_id)
     later = [each for each in family if each.version > version.version and each.output]
-    awaited = exists().where(RefreshJob.dataset_id == dataset_id, Job.state.in_(UNFINISHED))
+    awaited = (
+        select(RefreshJob.id).filter_by(dataset_id=dataset_id).where(Job.state.in_(UNFINISHED))
+    )
     # The latest version is the only home of the events that have joined it.
-    if (version.output and not later) or session.scalar(select(awaited)):
+    if (version.output and not later) or session.scalar(awaited.limit(1)):
         return
     if later:  # The monitor's checks name a version only to say which keys reach them.
         checks = AuditJob.__table__
