@@ -215,6 +215,8 @@ class DataSummary(Finding):
     test_rows: int | None = None
     test_users: int | None = None
     """Users with both a history and a positive test row. Lists' accuracy is the mean over them."""
+    sampled_users: int | None = None
+    """On large data with `refit`: `test` and `baseline` are about a sample of so many users."""
     items_without_rows: int | None = None
     """Items that nobody has had yet, which the model knows by their descriptions."""
     available_at: datetime | None = None

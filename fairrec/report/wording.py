@@ -170,6 +170,11 @@ def judged_rows(spec: AuditSpec, result: AuditResult) -> list[str]:
     sentences.append(
         f"Accuracy was measured on {data.test_rows:,} test rows{users}, which are {held_out}."
     )
+    if data.sampled_users:
+        sentences.append(
+            f"The figures from before the last training are of {data.sampled_users:,} users, drawn "
+            "at random. The verdict is about all users."
+        )
     if spec.objective == "ranking":
         have = "may hold" if spec.repeats else "leave out"
         sentences.append(f"Lists {have} the items that a user has already had.")

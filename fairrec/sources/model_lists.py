@@ -8,7 +8,7 @@ from fairrec.corrections.lists.correction import ListCorrection, depth, relevanc
 from fairrec.data.split import Rows
 from fairrec.errors import FairrecError
 from fairrec.models.accuracy import PANEL_USERS, is_among, judge_lists, popular_lists
-from fairrec.models.interface import TrainableModel
+from fairrec.models.interface import Model, TrainableModel
 from fairrec.models.top_k import NO_ITEM
 from fairrec.output import Lists
 from fairrec.results import Accuracy
@@ -16,6 +16,8 @@ from fairrec.sources.study import Setting, Study
 from fairrec.spec import ResolvedRunSpec
 from fairrec.types import Floats, Ints, Mask
 
+SPARE = 3
+"""Further candidates, which move up in a served list where test items drop out."""
 _BLOCK_USERS = 2**15
 
 
@@ -25,26 +27,36 @@ class ListMaker:
     A model that folds the correction into itself is asked anew.
     """
 
-    def __init__(self, model: TrainableModel, setting: Setting, spec: ResolvedRunSpec) -> None:
-        self.model, self.setting, self.spec = model, setting, spec
+    def __init__(
+        self,
+        model: TrainableModel,
+        setting: Setting,
+        spec: ResolvedRunSpec,
+        like: "tuple[ListMaker, Rows] | None" = None,
+    ) -> None:
+        """`like` is a maker whose lists differ only in that they may hold these further rows."""
+        self.model, self.setting, self.spec, self._like = model, setting, spec, like
         self.users = np.flatnonzero(setting.users)
         self._reranks = spec.method != "mf" and model.user_vectors is None
-        self._candidates = np.empty((len(setting.users) * self._reranks, depth(spec.k)), np.int32)
+        self._depth = depth(spec.k) if self._reranks else spec.k
+        spare = 0 if like or (spec.refit and spec.objective == "ranking") else SPARE
+        self._candidates = np.empty((len(setting.users), self._depth + spare), np.int32)
         self._made = np.zeros(len(setting.users), bool)
         self._lists: dict[ListCorrection | None, Lists] = {}
 
-    def lists(
-        self, correction: Correction | None, like: Lists | None = None, stale: Mask | None = None
-    ) -> Lists:
-        """Of all the judged users. They are taken from `like`, except where it is `stale`."""
+    def lists(self, correction: Correction | None) -> Lists:
+        """Of all the judged users."""
         correction = correction if isinstance(correction, ListCorrection) else None
         if correction not in self._lists:
-            shape = len(self.users), self.spec.k
-            items = np.empty(shape, np.int32) if like is None else like.items.copy()
-            rows = np.arange(len(self.users)) if stale is None else np.flatnonzero(stale)
-            for start in range(0, len(rows), _BLOCK_USERS):
-                block = rows[start : start + _BLOCK_USERS]
-                items[block] = self.top(correction, self.users[block], self.spec.k)[0]
+            items = np.empty((len(self.users), self.spec.k), np.int32)
+            for start in range(0, len(items), _BLOCK_USERS):
+                block = slice(start, start + _BLOCK_USERS)
+                users = self.users[block]
+                items[block] = (
+                    self.top(correction, users, self.spec.k)[0]
+                    if correction
+                    else self._candidates_of(users)[:, : self.spec.k]
+                )
             self._lists[correction] = Lists(self.users, items, len(self._made))
         return self._lists[correction]
 
@@ -54,20 +66,33 @@ class ListMaker:
 
     def top(self, correction: Correction | None, users: Ints, length: int) -> tuple[Ints, Floats]:
         """As `Model.top_k`, but the scores of re-ranked lists only stand for their order."""
-        seen, allowed = self.setting.seen, self.setting.available
         if not self._reranks:
             model = correction.applied_to(self.model) if correction else self.model
-            return model.top_k(users, length, seen=seen, allowed=allowed)
-        width = self._candidates.shape[1]
-        if len(missing := users[~self._made[users]]):
-            found = self.model.top_k(missing, width, seen=seen, allowed=allowed)[0]
-            self._candidates[missing], self._made[missing] = found, True
-        width = width if correction else length
-        items = self._candidates[users, :width]
+            return self._ask(model, users, length)
+        width = self._depth if correction else length
+        items = self._candidates_of(users)[:, :width]
         scores = np.where(items == NO_ITEM, np.nan, relevance(width, self.spec.k))
         if isinstance(correction, ListCorrection):
             return correction.best_of(users, items, scores, length)
         return items, scores
+
+    def _candidates_of(self, users: Ints) -> Ints:
+        missing, width = users[~self._made[users]], self._candidates.shape[1]
+        self._made[missing] = True
+        if self._like:
+            maker, rows = self._like
+            items = maker._candidates_of(missing)
+            barred = is_among(items, rows, missing)
+            places = barred.argsort(axis=1, kind="stable")[:, :width]
+            self._candidates[missing] = np.take_along_axis(items, places, axis=1)
+            missing = missing[barred.sum(axis=1) > items.shape[1] - width]
+        if len(missing):
+            self._candidates[missing] = self._ask(self.model, missing, width)[0]
+        candidates: Ints = self._candidates[users]
+        return candidates
+
+    def _ask(self, model: Model, users: Ints, length: int) -> tuple[Ints, Floats]:
+        return model.top_k(users, length, seen=self.setting.seen, allowed=self.setting.available)
 
 
 class ModelLists(ListEvidence):

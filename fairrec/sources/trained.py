@@ -11,7 +11,7 @@ from fairrec.corrections.fitting import Evidence
 from fairrec.corrections.interface import Correction
 from fairrec.corrections.lists.correction import ListCorrection
 from fairrec.data.split import Rows
-from fairrec.models.accuracy import is_among, judge_lists
+from fairrec.models.accuracy import judge_lists
 from fairrec.models.interface import TrainableModel
 from fairrec.output import ListAccuracy, Lists, Output, Scores
 from fairrec.recommender import Recommender
@@ -20,7 +20,7 @@ from fairrec.recommender.usage import Usage
 from fairrec.results import DataSummary
 from fairrec.sources.interface import Source
 from fairrec.sources.model_lists import ListMaker, ModelLists
-from fairrec.sources.study import Setting, Study
+from fairrec.sources.study import Study
 from fairrec.types import Mask
 
 HELD_OUT_WEIGHT = 4
@@ -39,7 +39,8 @@ class TrainedSource(Source):
         self._tested = ListMaker(model, study.test, study.spec)
         self._shown = self._tested
         if not (study.spec.refit and study.spec.objective == "ranking"):
-            self._shown = ListMaker(model, study.served, study.spec)
+            like = (self._tested, study.split.test) if _only_test_rows_differ(study) else None
+            self._shown = ListMaker(model, study.served, study.spec, like)
 
     @property
     def judged_users(self) -> Mask:
@@ -63,8 +64,8 @@ class TrainedSource(Source):
         """For a strength that has been chosen."""
         if self.study.spec.objective == "rating":
             return self.evidence()
-        if self._shown is self._tested:
-            return ModelLists(self._shown)
+        if self._shown is self._tested or self.study.served.available is None:
+            return ModelLists(self._tested)
         setting = replace(self.study.test, available=self.study.served.available)
         return ModelLists(ListMaker(self.model, setting, self.study.spec))
 
@@ -84,15 +85,7 @@ class TrainedSource(Source):
 
     def shown_lists(self, correction: Correction | None) -> Lists:
         """The lists whose fairness is judged."""
-        study, shown, tested = self.study, self._shown, self._tested
-        if shown is tested or not _only_test_rows_differ(study, shown.setting, tested.setting):
-            return shown.lists(correction)
-        lists = tested.lists(correction)
-        stale = is_among(lists.items, study.split.test, lists.user).any(axis=1)
-        if isinstance(correction, ListCorrection):
-            # A re-ranked list depends on candidates beyond its end.
-            stale |= correction.applied_to(self.model).reranked(lists.user)
-        return shown.lists(correction, like=lists, stale=stale)
+        return self._shown.lists(correction)
 
     def accuracy(self, correction: Correction | None) -> ListAccuracy:
         lists = self.tested_lists(correction)
@@ -147,7 +140,8 @@ class RefittedSource(TrainedSource):
         return self.held_out
 
 
-def _only_test_rows_differ(study: Study, served: Setting, test: Setting) -> bool:
-    if served.available is not None or test.available is not None or study.spec.window_days:
+def _only_test_rows_differ(study: Study) -> bool:
+    """Between the lists that are tested and those that are served."""
+    if study.served.available is not None or study.test.available is not None:
         return False
-    return served.seen is study.rows and study.summary.test_from is None
+    return study.served.seen is study.rows and study.summary.test_from is None

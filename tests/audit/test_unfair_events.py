@@ -75,11 +75,19 @@ def test_unfairness_that_begins_after_the_cut_is_seen_and_corrected():
 def test_lists_are_judged_on_the_items_that_are_left():
     items = catalogue()
     items["available_until"] = np.where(items.categories == "office", NOW - 1, NOW + DAY)
-    parts = events("office", 25), events("own", 1)
-    result, gap = judge(*parts, items=items)
+    result, gap = judge(events("office", 12), events("own", 4), items=items)
     assert gap > 0.1
     assert result.served.exposure.true == pytest.approx(gap)
     assert result.served.verdict == "fail"
+
+
+def test_a_pass_that_the_items_dates_will_soon_undo_comes_with_a_warning():
+    items = catalogue()
+    items["available_from"] = np.where(items.categories == "office", NOW - 99 * DAY, NOW + DAY)
+    items["available_until"] = np.where(items.categories == "office", NOW + DAY, NOW + 99 * DAY)
+    result, _ = judge(events("office", 6), events("own", 12), items=items)
+    assert result.served.verdict == "pass"
+    assert any("the lists will fail a requirement" in note for note in result.notes)
 
 
 def test_a_catalogue_that_has_expired_cannot_pass():
@@ -92,7 +100,8 @@ def test_a_catalogue_that_has_expired_cannot_pass():
 
 def test_lists_with_repeats_are_judged_with_them():
     habit = events("own", 4)
-    again = [habit.assign(timestamp=habit.timestamp - week * 7 * DAY) for week in range(6)]
+    days = np.random.default_rng(0).integers(1, 60, (8, len(habit)))
+    again = [habit.assign(timestamp=NOW - ago * DAY) for ago in days]
     result, gap = judge(events("office", 6), *again)
     assert gap > 0.3
     assert result.served.exposure.true == pytest.approx(gap)

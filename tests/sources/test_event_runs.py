@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pytest
 
 from fairrec.data.job_board import JobBoard
+from fairrec.data.sample import sample_dataset
 from fairrec.pipeline import Start, train
+from fairrec.sources import sampling
 from fairrec.sources.study import milliseconds
 from tests.runs import spec_of
 
@@ -96,7 +97,7 @@ def test_an_item_that_is_posted_later_is_corrected_like_its_twin(board, trained)
     for name in "item_weights", "pull_features":
         rows = getattr(before, name)[numbers]
         assert rows.any()
-        assert getattr(after, name)[-40:] == pytest.approx(rows, abs=1e-5 * np.abs(rows).max())
+        assert getattr(after, name)[-40:] == pytest.approx(rows, abs=1e-5 * float(rows.std()))
 
     # One that changes its field and salary is corrected as what it has become.
     swapped = known[1:2].set_column(0, "item_id", known["item_id"][:1])
@@ -104,7 +105,8 @@ def test_an_item_that_is_posted_later_is_corrected_like_its_twin(board, trained)
     assert weights[numbers[0]] == pytest.approx(before.item_weights[numbers[1]], rel=1e-3)
 
 
-def test_a_run_from_a_start_searches_nothing(board, trained):
+def test_a_run_from_a_start_searches_nothing_and_tests_on_a_sample(board, trained, monkeypatch):
+    monkeypatch.setattr(sampling, "USERS_AFTER_START", 1000)
     steps = []
     run = train(board, SPEC, start=Start(trained.model, trained.result), on_progress=steps.append)
     assert not any(progress.step for progress in steps)
@@ -112,7 +114,22 @@ def test_a_run_from_a_start_searches_nothing(board, trained):
     assert (run.result.served.verdict, run.result.frontier) == ("pass", [])
     assert "taken over from an earlier run" in run.report()
     # The earlier model has seen these test rows, so it may not help with them.
-    assert run.result.test.ndcg == pytest.approx(trained.result.test.ndcg, rel=0.1)
+    assert run.result.test.ndcg == pytest.approx(trained.result.test.ndcg, rel=0.2)
+    data, tested = run.result.data, run.lists("test").to_pandas()
+    assert data.sampled_users == tested.user_id.nunique() == pytest.approx(1000, rel=0.1)
+    assert data.test_users == len(run.predictions["user_id"].unique())
+    assert run.result.test.exposure.true == pytest.approx(true_gap(board, tested))
+    assert len(run.lists()) == 10 * data.users
+
+
+@pytest.mark.parametrize("by", ["random", "time"])
+def test_without_refit_the_judged_lists_are_still_those_that_are_served(by):
+    ratings = sample_dataset(users=300, items=150, rows_per_user=30, disclosed=1)
+    settings = {"objective": "ranking", "split": {"by": by}, "model": SPEC.model, "refit": False}
+    run = train(ratings, spec_of("posterior", accuracy_budget=0.5, **settings))
+    served = run.model.recommend(run.model.users.ids)
+    assert run.model.correction
+    assert run.lists()["item_id"].to_pylist() == [i["item_id"] for u in served for i in u["items"]]
 
 
 def test_a_strength_that_no_longer_passes_is_searched_again(board, trained):
