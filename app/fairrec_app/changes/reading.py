@@ -4,6 +4,7 @@ A file with a fault is refused whole. Here a fault rejects only its own record.
 """
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -42,6 +43,8 @@ MAX_HALVINGS = 125
 _EVERY_ROW_COUNTS = Layout({LINE: 0}, 1, None, 0)
 """No row is empty in this layout, so one without ids is a fault and is not skipped."""
 _LIMITS, _NO_OPTIONS, _JSON_NUMBERS = Limits(), FileOptions(), FileOptions(decimal=".")
+_is_plain_id = re.compile(rf"[!-\-/-~]{{1,{MAX_ID_LENGTH}}}", re.ASCII).fullmatch
+"""Without spaces or points, there is nothing that the reader of ids would change or refuse."""
 
 Cells = dict[str, str | None]
 Records = dict[int, Cells]
@@ -238,6 +241,9 @@ def _is_count(text: str) -> bool:
 
 
 def _read_ids(name: str, batch: Batch, records: Records) -> dict[int, str]:
+    given = {place: cells.get(name) or "" for place, cells in records.items()}
+    if all(map(_is_plain_id, given.values())):
+        return given
     table = pa.table({name: _column(records, name), LINE: _lines(records)})
     ids = with_ids(_Posted(batch), _EVERY_ROW_COUNTS, table, [name])[name].chunk(0)
     text = ids.dictionary.to_pylist()
