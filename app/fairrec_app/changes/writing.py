@@ -9,7 +9,7 @@ from time import time
 from typing import Any
 
 from pydantic_core import to_json
-from sqlalchemy import delete, insert, select
+from sqlalchemy import bindparam, delete, insert, select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
@@ -35,6 +35,12 @@ from fairrec_app.store.events import (
 MOST_PARAMETERS = 10_000
 IDLE_SECONDS = 3600
 """A dataset that has taken no batch for so long gives up the memory for its ids."""
+
+_TOMBSTONES = select(Tombstone.digest, Tombstone.what, Tombstone.attributes).where(
+    Tombstone.first_id.is_(None) | (Tombstone.first_id == bindparam("id"))
+)
+_ANY_TOMBSTONE = _TOMBSTONES.limit(1)
+_TOMBSTONES_AMONG = _TOMBSTONES.where(Tombstone.digest.in_(bindparam("keys", expanding=True)))
 
 _digests = cache(Digests)
 _known_ids: dict[str, KnownIds] = {}
@@ -122,17 +128,15 @@ def _honour_tombstones(
     session: Session, first_id: str, batches: Sequence[Batch], digest: Digests
 ) -> set[str]:
     """Leave out what an erasure took away. Give those whose refusal the log has yet to state."""
-    own = Tombstone.first_id.is_(None) | (Tombstone.first_id == first_id)
     batches = [batch for batch in batches if batch.subject != "items"]
-    if not batches or not session.scalar(select(Tombstone.digest).where(own).limit(1)):
+    if not batches or not session.connection().scalar(_ANY_TOMBSTONE, {"id": first_id}):
         return set()
     user_ids = {user_of(row) for batch in batches for row in batch.rows.values()}
     users = {digest(user_id): user_id for user_id in user_ids}
-    found = select(Tombstone.digest, Tombstone.what, Tombstone.attributes)
     demands: dict[str, list[tuple[Target, list[str] | None]]] = defaultdict(list)
     for keys in _in_parts(users):
-        some = Tombstone.digest.in_(keys)
-        for key, what, attributes in session.execute(found.where(own, some)):
+        found = session.connection().execute(_TOMBSTONES_AMONG, {"id": first_id, "keys": keys})
+        for key, what, attributes in found:
             demands[users[key]].append((what, attributes))
     if not demands:
         return set()

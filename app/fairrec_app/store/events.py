@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 from pydantic_core import from_json
-from sqlalchemy import JSON, BigInteger, ForeignKey, String, select, update
+from sqlalchemy import JSON, BigInteger, ForeignKey, String, bindparam, select, update
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from fairrec.errors import FairrecError
@@ -105,6 +105,14 @@ class Position(NamedTuple):
 
 
 _POSITION = [ChangeLog.__table__.c[name] for name in Position._fields]
+# An UPDATE, because SQLite has no SELECT FOR UPDATE. Building it takes longer than running it.
+_LOCK = (
+    update(ChangeLog)
+    .where(ChangeLog.first_id == bindparam("id"))
+    .values(last_seq=ChangeLog.last_seq)
+    .returning(ChangeLog)
+    .execution_options(synchronize_session=False)
+)
 
 
 @dataclass(frozen=True)
@@ -134,9 +142,7 @@ def position(session: Session, first_id: str) -> Position:
 
 def lock_log(session: Session, first_id: str) -> ChangeLog | None:
     """Keep other writers out until the transaction ends. None if the dataset has no log."""
-    # An UPDATE, because SQLite has no SELECT FOR UPDATE.
-    locking = update(ChangeLog).filter_by(first_id=first_id).values(last_seq=ChangeLog.last_seq)
-    return session.scalar(locking.returning(ChangeLog))
+    return session.scalar(_LOCK, {"id": first_id})
 
 
 def read_changes(first_id: str, after: int, through: int) -> Iterator[tuple[int, Subject, Rows]]:
