@@ -248,7 +248,7 @@ def test_an_outside_correction_is_fitted_again_to_the_recorded_requests(
     result = live.refresh()["result"]
     run = api.read({"id": result["run_id"]})
     assert result["promoted"]
-    assert run["result"]["data"]["interactions"] == len(sent)
+    assert run["result"]["data"]["interactions"] == len(sent), run["result"]["notes"]
     assert results(api, live.name, as_lists(sent)[:1])
     api.delete(live.url).raise_for_status()
 
