@@ -245,10 +245,12 @@ def test_an_outside_correction_is_fitted_again_to_the_recorded_requests(
 
     sent = frame[frame.item_id > "job10"]
     results(api, live.name, as_lists(sent), k=10)
+    api.post(f"{live.url}/checks").raise_for_status()  # which has them written at once
+    eventually(lambda: live.show("/monitor")["recorded"] == len(as_lists(sent)))
     result = live.refresh()["result"]
     run = api.read({"id": result["run_id"]})
     assert result["promoted"]
-    assert run["result"]["data"]["interactions"] == len(sent), run["result"]["notes"]
+    assert run["result"]["data"]["interactions"] == len(sent)
     assert results(api, live.name, as_lists(sent)[:1])
     api.delete(live.url).raise_for_status()
 
