@@ -1,6 +1,7 @@
 """Whether a refreshed run may replace the live one without a person's approval."""
 
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Literal
 
 from fairrec.results import AgainstLive, RequirementFinding, RunResult
@@ -10,6 +11,8 @@ Outcome = Literal["promoted", "not_passed", "weaker_audit", "less_accurate", "al
 MARGIN = 0.02
 """The loss of accuracy that is too small to matter. With enough users any loss can be shown, and
 without a margin a stale model could stay for good."""
+LARGE_LOSS = 0.2
+"""With few users even this loss is not certain, so it takes a second sign to keep a run out."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,8 @@ def decide(live: RunResult, new: RunResult) -> Decision:
     figures = _figures(accuracy)
     if accuracy.gain.high < -MARGIN:
         return Decision("less_accurate", f"The new run is clearly less accurate. {figures}")
-    if accuracy.gain.estimate < 0 and loses_to_popularity(new) and not loses_to_popularity(live):
+    seems_broken = accuracy.metric == "ndcg" and accuracy.gain.estimate < -LARGE_LOSS
+    if seems_broken and loses_to_popularity(new) and not loses_to_popularity(live):
         cause = "The new run makes worse lists than the most popular items do."
         return Decision("less_accurate", f"{cause} {figures}")
     return Decision("promoted", f"The new run passed, and is not clearly less accurate. {figures}")
@@ -56,13 +60,21 @@ def loses_to_popularity(result: RunResult) -> bool:
 
 
 def _weakened(live: list[RequirementFinding], new: list[RequirementFinding]) -> str | None:
-    """The settings are the same, yet newer data can make a pass say less than it did."""
-    for before, after in zip(live, new, strict=False):
+    """How the new pass says less than the live run's verdict did, if it does."""
+    for before, after in zip_longest(live, new):
+        if before is None:
+            break
+        if after is None or _demand(after) != _demand(before):
+            return f"it was not held to the live run's requirement on {_named(before)}."
         if before.by_group.keys() - after.by_group.keys():
             return (
                 f"a group that the live run judged is now too small to judge for {_named(after)}."
             )
     return None
+
+
+def _demand(finding: RequirementFinding) -> tuple[object, ...]:
+    return finding.attribute, finding.criterion, finding.tolerance, finding.min_ratio
 
 
 def _named(finding: RequirementFinding) -> str:

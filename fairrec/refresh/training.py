@@ -1,6 +1,7 @@
 """One refresh of a model that fairrec trained."""
 
 from fairrec.data.dataset import Dataset
+from fairrec.data.kinds import usual_weight
 from fairrec.pipeline import Run, Start, train
 from fairrec.progress import OnProgress, silent
 from fairrec.refresh.comparison import compare_with_live
@@ -22,7 +23,17 @@ def retrain(
         The new run, with the comparison in `result.against_live`. Pass both results to `decide`
         to learn whether it should replace the live one.
     """
+    stated = spec.event_weights or {}
+    kinds = dataset.log.kinds if dataset.log and spec.objective == "ranking" else []
+    # A first run asks what such a kind counts. Here one stray event would stop every refresh.
+    if unknown := [kind for kind in kinds if kind not in stated and usual_weight(kind) is None]:
+        spec = spec.model_copy(update={"event_weights": stated | dict.fromkeys(unknown, 0.0)})
     run = train(dataset, spec, start=live, on_progress=on_progress)
+    if unknown:
+        run.result.notes.append(
+            f"Events of the new kind {' or '.join(map(repr, unknown))} count for nothing, as they "
+            "did when they were served. To learn from them, make a run with `event_weights`."
+        )
     assert run.tested
     run.result.against_live = compare_with_live(run.tested, live)
     return run

@@ -6,6 +6,7 @@ import pytest
 
 from fairrec import RunSpec, Start, train
 from fairrec.data.dataset import Dataset
+from fairrec.data.events import Events
 from fairrec.data.job_board import DAY, JobBoard
 from fairrec.data.sample import sample_dataset
 from fairrec.refresh.gate import decide
@@ -18,6 +19,15 @@ LENIENT = {"method": "mf", "attribute": "gender", "tolerance": 0.5}
 def until(dataset, days_before_end):
     times = dataset.events.timestamp
     return dataset.keep_events(times <= times.max() - days_before_end * DAY)
+
+
+def with_events(dataset, kind, new):
+    events = dataset.events
+    kinds = sorted({*events.kinds, kind})
+    new = new | {"kind": np.full(len(new["user"]), kinds.index(kind))}
+    joined = {n: np.append(old, new[n]).astype(old.dtype) for n, old in events.columns().items()}
+    whole = Dataset.from_events(dataset.user_ids, dataset.item_ids, Events.in_order(joined, kinds))
+    return whole.with_users(dataset.user_table()).with_items(dataset.item_table())
 
 
 def start_of(run):
@@ -79,27 +89,24 @@ def test_both_models_are_judged_on_the_same_events_that_neither_has_seen(board, 
 def test_a_model_that_a_flood_of_false_events_has_spoiled_is_not_promoted(board, live):
     """Bots make every user apply to unpopular jobs, before the rows that are tested."""
     events, random = board.events, np.random.default_rng(0)
-    columns, n = events.columns(), 5 * board.n_users
+    n = 5 * board.n_users
     first = 1000 * int(live.result.data.until.timestamp()) + 1000
     flood = {
         "user": random.integers(board.n_users, size=n),
         "item": random.choice(np.argsort(np.bincount(events.item[events.item < 45]))[:20], n),
         "timestamp": first + random.integers(DAY, size=n),
-        "kind": np.full(n, events.kinds.index("apply")),
     }
-    joined = {name: np.append(old, flood[name]).astype(old.dtype) for name, old in columns.items()}
-    spoiled = Dataset.from_events(
-        board.user_ids, board.item_ids, type(events).in_order(joined, events.kinds)
-    )
-    spoiled = spoiled.with_users(board.user_table()).with_items(board.item_table())
-    run = retrain(spoiled, live.spec, start_of(live))
+    run = retrain(with_events(board, "apply", flood), live.spec, start_of(live))
     assert run.result.decisive.verdict == "pass"
     assert run.result.against_live.gain.high < -0.1
     assert decide(live.result, run.result).outcome == "less_accurate"
 
 
-def test_without_new_rows_each_run_is_judged_on_its_own_test_rows(board, live):
-    same = retrain(until(board, 14), live.spec, start_of(live))
+def test_with_one_stray_new_event_each_run_is_judged_on_its_own_test_rows(board, live):
+    stray = {"user": [0], "item": [0], "timestamp": [board.events.timestamp.min()]}
+    same = retrain(with_events(until(board, 14), "zzz_typo", stray), live.spec, start_of(live))
+    assert same.spec.event_weights == live.spec.event_weights | {"zzz_typo": 0}
+    assert "'zzz_typo'" in same.result.notes[-1]
     found = same.result.against_live
     assert found.rows == "own"
     assert (found.live, found.model) == pytest.approx(
@@ -134,9 +141,11 @@ def test_only_a_loss_that_is_both_shown_and_large_keeps_the_live_model(live, ref
         assert decide(live.result, result).promoted == promoted
 
 
-def test_a_run_that_does_not_pass_or_has_lost_a_group_is_not_promoted(board, live):
+def test_a_run_that_does_not_pass_or_is_held_to_less_is_not_promoted(board, live, refreshed):
     strict = retrain(board, live.spec.model_copy(update={"tolerance": 0.001}), start_of(live))
     assert decide(live.result, strict.result).outcome == "not_passed"
+
+    assert decide(strict.result, refreshed.result).outcome == "weaker_audit"
 
     def with_third_group(dataset, size):
         users = dataset.user_table().to_pandas()

@@ -28,6 +28,7 @@ def delete_outdated(latest: RefreshJob) -> None:
         return
     expiring = select(RefreshJob.id).where(
         RefreshJob.alias_id == latest.alias_id,
+        RefreshJob.first_id == latest.first_id,
         RefreshJob.keep.is_not(None),
         RefreshJob.id <= latest.id,
     )

@@ -21,7 +21,7 @@ from fairrec.spec import OUTSIDE, RunSpec
 from fairrec_app import jobs
 from fairrec_app.checks import recent_requests
 from fairrec_app.damage import reading
-from fairrec_app.store.aliases import Alias
+from fairrec_app.store.aliases import Alias, AliasMove
 from fairrec_app.store.database import transaction
 from fairrec_app.store.datasets import DatasetJob
 from fairrec_app.store.events import withdrawn_users
@@ -80,8 +80,11 @@ def _refreshed(job: RunJob, live_id: str, dataset: Dataset, spec: RunSpec, attem
 
 
 def _recorded_requests(job: RunJob) -> pa.Table:
+    """None are read if the alias has since moved to another dataset, which other keys reach."""
+    own = select(Alias).join(RefreshJob).join(AliasMove, AliasMove.id == Alias.move_id)
+    own = own.where(RefreshJob.run_id == job.id, RefreshJob.first_id == AliasMove.first_id)
     with transaction() as session:
-        alias = session.scalar(select(Alias).join(RefreshJob).where(RefreshJob.run_id == job.id))
+        alias = session.scalar(own)
     if alias is None or not len(requests := recent_requests(alias)):
         raise FairrecError(
             "no_requests",
