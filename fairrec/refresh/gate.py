@@ -87,7 +87,7 @@ def _figures(accuracy: AgainstLive) -> str:
     rows = (
         "On the same latest rows"
         if accuracy.rows == "latest"
-        else "Too few rows are new to compare on. On each run's own test rows"
+        else "The latest rows allow no fair comparison. On each run's own test rows"
     )
     gain = accuracy.gain
     return (
