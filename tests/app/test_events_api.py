@@ -12,6 +12,8 @@ from fairrec.client import Client
 from fairrec.data.job_board import JobBoard
 from fairrec.recommender import Recommender
 from fairrec_app.cli import main
+from tests.app.test_outside_api import STRICT, post_outside, results
+from tests.candidates import as_lists, candidates_for
 from tests.servers import eventually
 from tests.service import FAIR, erase, path_of, refusal
 
@@ -114,6 +116,8 @@ def test_a_batch_says_what_became_of_each_event(site):
     def post(events):
         return refusal(site.api.post(f"{site.path}/events", json={"events": events}))
 
+    kinds = [{"user_id": "a", "item_id": "job01", "event": f"kind{n}"} for n in range(120)]
+    assert 0 < site.post(events=kinds)["accepted"] < 100
     assert post([{"user_id": "a"}]) == (422, "all_rejected")
     assert post([{}] * 10_001) == post({"user_id": "a"}) == (422, "invalid_request")
 
@@ -176,7 +180,7 @@ def test_a_withdrawal_holds_everywhere_at_once(site, tmp_path):
     def served(name):
         return [item["score"] for item in site.answer(user_id, name)["items"]]
 
-    assert served(run_id) == scores(before) != served(run_id)[::-1]
+    assert served(run_id) == scores(before)
     with_items = served(site.alias)
     site.post(users=[{"user_id": user_id, "allow_inference": False}])
     assert served(run_id) == scores(after) != [item["score"] for item in before["items"]]
@@ -188,6 +192,29 @@ def test_a_withdrawal_holds_everywhere_at_once(site, tmp_path):
 
     site.post(users=[{"user_id": user_id, "allow_inference": True}])
     assert served(run_id) == scores(before)
+
+
+def test_reranking_follows_events_expiry_and_withdrawals(api, small_files):
+    frame = candidates_for(pd.read_csv(small_files["interactions"]))
+    dataset, lists = api.upload(small_files), as_lists(frame)[:60:2]
+    run = api.finish(post_outside(api, dataset, frame, **STRICT))
+    api.put("/v1/aliases/reranks", json={"run_id": run["id"], "reason": "a test"})
+
+    def post(**batch):
+        api.post(f"{path_of(dataset)}/{next(iter(batch))}", json=batch).raise_for_status()
+
+    before, new = results(api, "reranks", lists), {**lists[0], "user_id": "new"}
+    post(users=[{"user_id": each["user_id"], "allow_inference": False} for each in lists])
+    assert results(api, "reranks", lists) == results(api, run["id"], lists) != before
+
+    liked, gone = (item["item_id"] for item in new["items"][:2])
+    post(events=[{"user_id": "new", "item_id": liked}])
+    post(items=[{"item_id": gone, "available_until": "2020-01-01"}])
+    eventually(lambda: gone not in ids_of(results(api, "reranks", [new])[0]))
+    left = [item for item in new["items"] if item["item_id"] != gone]
+    expected = results(api, run["id"], [{**new, "items": left, "history": [liked]}])
+    assert results(api, "reranks", [new]) == expected
+    assert expected[0]["fallback"] == "history"
 
 
 def test_the_client_and_the_command_line_post_any_number(

@@ -36,6 +36,7 @@ def test_events_are_read_as_the_rows_of_a_file(destination, tmp_path):
         (" u2\u00a0", 7, "add to cart", "3.5", JULY * 1000 + 5),
         (7.0, "007", "VIEW", 1, JULY + 0.25),
         (10**20, "é", "view", True, str(JULY)),
+        ("A-1_/'\"#", "x.y", "n/a", 0, JULY * 10**6),
         ("u3", "b", "apply", 2, "2026-07-02T13:46:40Z"),
         ("u4", "b", "apply", 2, "2026-07-02 15:46:40+02:00"),
         ("u5", "b", "apply", 2, "2 July 2026"),
@@ -48,6 +49,7 @@ def test_events_are_read_as_the_rows_of_a_file(destination, tmp_path):
         events, ids = dataset.events, (dataset.user_ids[0].as_py(), dataset.item_ids[0].as_py())
         expected.append([*ids, events.kinds[0], events.rating[0], events.timestamp[0]])
     assert list(read_batch("events", posted, destination).rows.values()) == expected
+    assert [read_batch("events", [record], destination).rows[0] for record in posted] == expected
 
 
 def test_an_event_without_a_time_happened_on_arrival(destination):

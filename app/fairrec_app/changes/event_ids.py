@@ -15,7 +15,6 @@ from sqlalchemy import insert, select
 from sqlalchemy.orm import Session
 
 from fairrec_app.settings import settings
-from fairrec_app.store.erasures import Digests
 from fairrec_app.store.events import ChangeLog, EventIds
 
 HASH = np.dtype("<u8")
@@ -39,10 +38,10 @@ class _Sorted:
 class KnownIds:
     """One dataset's, for one thread at a time."""
 
-    def __init__(self, first_id: str) -> None:
+    def __init__(self, first_id: str, key: bytes) -> None:
         self.first_id, self.count, self.used_at = first_id, 0, time()
         # Keyed, because an `event_id` may be made from a user's id.
-        self._keyed = blake2b(digest_size=HASH.itemsize, key=Digests()(first_id).encode())
+        self._keyed = blake2b(digest_size=HASH.itemsize, key=key)
         self._unsorted: set[int] = set()
         self._arrays: list[_Sorted] = []
 

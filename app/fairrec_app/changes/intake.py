@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from time import monotonic
 from typing import Any, get_args
 
@@ -80,8 +81,8 @@ class Intake:
             raise Problem(429, "queue_full", detail, {"Retry-After": "1"})
         self._waiting += len(posted)
         try:
-            read = read_batch, subject, posted, destination
-            batch = await loop.run_in_executor(self._reading[subject], *read)
+            read = partial(read_batch, subject, posted, destination)
+            batch = await loop.run_in_executor(self._reading[subject], read)
             if batch.rows:
                 await self._stored(destination.first_id, batch)
         finally:

@@ -254,7 +254,8 @@ def _read_ratings(batch: Batch, records: Records) -> dict[int, float]:
     upload = _Posted(batch, _JSON_NUMBERS)
     piece = start_numbers(upload, _column(records, "rating"), _lines(records), np.float32)
     ratings = finish_numbers(upload, "rating", [piece], np.float32)
-    rated = ~(np.isnan(ratings) | np.isin(ratings, np.float32(upload.earlier.unrated or [])))
+    unrated = np.array(upload.earlier.unrated or [], np.float32)
+    rated = ~(np.isnan(ratings) | np.isin(ratings, unrated))
     return dict(zip(_lines(records)[rated].tolist(), ratings[rated].tolist(), strict=True))
 
 

@@ -81,7 +81,7 @@ def _ids_of(first_id: str) -> KnownIds:
     ]:
         _known_ids.pop(idle.first_id, None)
     if (known := _known_ids.get(first_id)) is None:
-        known = _known_ids[first_id] = KnownIds(first_id)
+        known = _known_ids[first_id] = KnownIds(first_id, _digests()(first_id).encode())
         with transaction() as session:  # before the lock, as this may take seconds
             limit_idling(session.connection(), 0)
             known.catch_up(session)
