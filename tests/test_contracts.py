@@ -103,7 +103,8 @@ def test_erasure_takes_a_users_row_out_of_every_array_and_changes_no_other_list(
 
 
 def test_test_labels_and_hidden_answers_leave_it_identical(dataset, settings):
-    settings = settings | {"refit": False}  # A refitted model learns from every row.
+    # A refitted model learns from every row, and an automatic cut is placed by the labels' count.
+    settings = settings | {"refit": False, "split": {"by": "time"}}
     study = study_of(dataset, **settings)
     codes, test = dataset.attributes["gender"].codes, study.split.test
     hidden = ~study.group_model.membership.disclosed

@@ -1,5 +1,6 @@
 """How accurate scores and lists are. A list is a row of item numbers, padded with `NO_ITEM`."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +13,9 @@ from fairrec.results import Accuracy
 from fairrec.types import Floats, Ints, Mask
 
 PANEL_USERS = 20_000
+_FIRST_LOOK_FROM = 4000
+_CLEAR_LOSS = 1.5
+"""In standard errors."""
 
 
 @dataclass(frozen=True)
@@ -62,10 +66,43 @@ class Panel:
         new = wanted.where(~is_among(wanted.item[:, None], train, wanted.user)[:, 0])
         return Panel(replace(self.split, validation=new), self.k, self.seed) if len(new) else self
 
+    def part(self, users: Mask, items: Mask) -> "Panel":
+        """The panel of a model that knows only these users and items, numbered as `among` does."""
+        part = copy(self)
+        part.seen = None if self.seen is None else among(self.seen, users, items)
+        part.allowed = None if self.allowed is None else self.allowed[items]
+        part.wanted = among(self.wanted, users, items)
+        part.users = np.flatnonzero(part.wanted.counts)[:PANEL_USERS]
+        return part
+
     def ndcg(self, model: Model) -> float:
         """The mean on validation rows."""
-        lists = model.top_k(self.users, self.k, seen=self.seen, allowed=self.allowed)[0]
-        return float(judge_lists(lists, self.wanted, self.users).ndcg.mean())
+        return float(self._ndcgs(model, slice(None)).mean())
+
+    def against(self, model: Model, best: Floats | None) -> Floats:
+        """Each user's NDCG, where the `best` so far are known. A model that clearly loses on a
+        quarter of the users is not tried on the others, for whom its loss is taken to be alike."""
+        if best is None or len(best) < _FIRST_LOOK_FROM:
+            return self._ndcgs(model, slice(None))
+        first = np.arange(len(best)) % 4 == 0
+        gain = self._ndcgs(model, first) - best[first]
+        ndcg = best + gain.mean()
+        ndcg[first] = best[first] + gain
+        if gain.mean() > -_CLEAR_LOSS * gain.std() / len(gain) ** 0.5:
+            ndcg[~first] = self._ndcgs(model, ~first)
+        return ndcg
+
+    def _ndcgs(self, model: Model, some: Mask | slice) -> Floats:
+        users = self.users[some]
+        lists = model.top_k(users, self.k, seen=self.seen, allowed=self.allowed)[0]
+        return judge_lists(lists, self.wanted, users).ndcg
+
+
+def among(rows: Rows, users: Mask, items: Mask) -> Rows:
+    """The rows of these users with these items, both numbered from 0 again."""
+    rows = rows.where(users[rows.user] & items[rows.item])
+    user, item = users.cumsum(dtype=np.int32) - 1, items.cumsum(dtype=np.int32) - 1
+    return Rows(user[rows.user], item[rows.item], rows.positive, user[-1] + 1, item[-1] + 1)
 
 
 def rmse(scores: Floats, rows: Rows) -> float:

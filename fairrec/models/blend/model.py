@@ -11,9 +11,9 @@ from fairrec.models.blend import new_items, parts
 from fairrec.models.blend.content import Content
 from fairrec.models.blend.neighbours import Neighbours
 from fairrec.models.blend.parts import Mix
+from fairrec.models.blend.ranker import Ranker, user_vectors
 from fairrec.models.blend.timelines import Timelines
 from fairrec.models.factors.new_users import least_squares_user
-from fairrec.models.factors.scorer import Scorer
 from fairrec.models.history import Recent
 from fairrec.models.interface import UNKNOWN, Task, TrainableModel
 from fairrec.models.top_k import NO_ITEM, Boosts, ItemsByUser
@@ -53,22 +53,30 @@ class ItemSide(Stored):
     neighbours: Neighbours
     content: Content
 
+    @cached_property
+    def ranker(self) -> Ranker:
+        return Ranker(self.factors * self.freshness[:, None], self.bias, self.gram)
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        return parts.damped_inverse(self.gram)
+
     def profiles(self, timelines: Timelines, user_factors: Floats) -> tuple[Floats, Boosts]:
         """The tastes and boosts of users with these timelines and least-squares factors."""
         mix, tastes = self.mix, parts.unit(user_factors, self.gram)
+        latest = parts.Latest(timelines, mix.decay)
         if mix.latest:
-            latest = parts.latest_tastes(timelines, self.factors, self.gram, mix.decay)
-            tastes += np.float32(mix.latest) * latest
+            tastes += mix.latest * latest.tastes(self.factors, self.gram, self._inverse)
         items, values = [np.zeros((len(tastes), 0), np.int32)], [tastes[:, :0]]
         if mix.neighbours:
-            near = parts.near_items(timelines, self.neighbours, mix.decay)
+            near = latest.near_items(self.neighbours)
             items.append(near.items)
             values.append(mix.neighbours * near.values * self.freshness[near.items])
         if timelines.habit is not None:
             repeated = parts.repeated_items(timelines)
             items.append(repeated.items)
             values.append(mix.repeats * repeated.values)
-        return tastes, Boosts(np.hstack(items), np.hstack(values))
+        return user_vectors(tastes, self.gram), Boosts(np.hstack(items), np.hstack(values))
 
     def user_factors(self, timeline: Timelines) -> Floats:
         """What least squares gives the timeline's only user."""
@@ -112,18 +120,19 @@ class Blend(TrainableModel):
         return self.items.factors.size
 
     def score(self, users: Ints, items: Ints) -> Floats:
-        scores = self._scorer.pairs(self.tastes, self._no_bias, users, items)
+        scores = np.empty(len(users))
         for start in range(0, len(users), _BLOCK_PAIRS):
             block = slice(start, start + _BLOCK_PAIRS)
-            boosts = self.boosts.of_users(users[block])
-            scores[block] += boosts.values.sum(axis=1, where=boosts.items == items[block, None])
+            boosts, asked = self.boosts.of_users(users[block]), items[block, None]
+            added = (boosts.values * (boosts.items == asked)).sum(axis=1)
+            scores[block] = self.items.ranker.pairs(self.tastes[users[block]], asked)[:, 0] + added
         return scores
 
     def one_list(
         self, user: int, k: int, barred: Ints, allowed: Mask | None
     ) -> tuple[Ints, Floats]:
-        boosts = self.boosts.items[user], self.boosts.values[user]
-        return self._scorer.one_list(self.tastes[user], 0.0, k, barred, allowed, boosts)
+        profile = self.tastes[user], self.boosts.items[user], self.boosts.values[user]
+        return self.items.ranker.one_list(*profile, k, barred, allowed)
 
     def history_list(
         self, liked: Ints, k: int, barred: Ints, allowed: Mask | None
@@ -138,13 +147,13 @@ class Blend(TrainableModel):
             timeline = self.timelines.of_users(np.array([user]))
         timeline = timeline.followed_by(recent)
         [taste], boosts = self.items.profiles(timeline, self.items.user_factors(timeline))
-        own = boosts.items[0], boosts.values[0]
-        return self._scorer.one_list(taste, 0.0, k, barred, allowed, own)
+        profile = taste, boosts.items[0], boosts.values[0]
+        return self.items.ranker.one_list(*profile, k, barred, allowed)
 
     def top_k(
         self, users: Ints, k: int, *, seen: ItemsByUser | None = None, allowed: Mask | None = None
     ) -> tuple[Ints, Floats]:
-        return self._scorer.lists(self.tastes, self._no_bias, users, k, seen, allowed, self.boosts)
+        return self.items.ranker.lists(self.tastes, self.boosts, users, k, seen, allowed)
 
     def with_new_items(self, items: "pa.Table", k: int, available: Mask | None) -> Self:
         side, factors = self.items, self.items.content.factors(items)
@@ -164,12 +173,3 @@ class Blend(TrainableModel):
             neighbours=neighbours,
         )
         return replace(self, items=side)
-
-    @cached_property
-    def _no_bias(self) -> Floats:
-        return np.zeros(len(self.tastes), np.float32)
-
-    @cached_property
-    def _scorer(self) -> Scorer:
-        factors = self.items.factors * self.items.freshness[:, None]
-        return Scorer.for_users(self.tastes, factors, self.items.bias)

@@ -12,15 +12,15 @@ from typing import Self
 
 import numpy as np
 
+from fairrec.models.blend.ranker import MAX_ITEMS
 from fairrec.models.blend.timelines import Timelines
 from fairrec.models.top_k import NO_ITEM
 from fairrec.stored import Stored
 from fairrec.types import Floats, Ints, Mask
 
-MAX_ITEMS = 2**24
 WIDTH = 64
 WINDOW = 15
-MAX_PAIRS = 2**24
+MAX_PAIRS = 2**23
 """The window narrows on large data, where near pairs alone are plenty."""
 LEAST_WEIGHT = 0.03
 """Items so far apart, or so long ago, that they would count for less are left out."""

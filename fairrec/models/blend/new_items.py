@@ -26,7 +26,7 @@ class Audience:
         users = active[:: len(active) // AUDIENCE + 1]
         seen = model.timelines if model.timelines.habit is None else None
         scores = model.top_k(users, k, seen=seen, allowed=allowed)[1]
-        self.tastes = model.tastes[users]
+        self.tastes = model.tastes[users, :-1]
         self.edge = np.nan_to_num(np.fmin.reduce(scores, axis=1)).astype(np.float32)
 
     def margins(self, factors: Floats) -> Floats:

@@ -6,7 +6,6 @@ A user's `taste` and sparse `Boosts` (neighbours and repeats) follow from their 
 same functions make them for everyone in training, and for one user in a request.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +13,7 @@ import numpy as np
 from fairrec.models.blend.neighbours import LEAST_WEIGHT, Neighbours
 from fairrec.models.blend.timelines import Timelines
 from fairrec.models.factors.threads import for_each
-from fairrec.models.top_k import NO_ITEM, Boosts, is_in, positions
+from fairrec.models.top_k import NO_ITEM, Boosts, gather, is_in
 from fairrec.stored import Stored
 from fairrec.types import Floats, Ints
 
@@ -22,7 +21,7 @@ LATEST_ITEMS = 24
 """At most so many of a user's latest items lead to neighbours."""
 NEIGHBOUR_BOOSTS = 64
 REPEAT_BOOSTS = 200
-_BLOCK_CELLS = 2**17
+_BLOCK_ITEMS = 2**11
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,37 +43,60 @@ class Mix(Stored):
 
 def unit(vectors: Floats, gram: Floats) -> Floats:
     """Scaled so that each one's scores of all items have a length of 1."""
-    lengths = np.sqrt(np.vecdot(vectors @ gram, vectors).clip(1e-30))
+    lengths = np.sqrt(np.abs(np.vecdot(vectors @ gram, vectors)) + 1e-30)
     scaled: Floats = (vectors / lengths[:, None]).astype(np.float32)
     return scaled
 
 
-def latest_tastes(timelines: Timelines, factors: Floats, gram: Floats, decay: float) -> Floats:
-    """The vector whose scores come nearest to each user's latest items."""
-    sums = np.zeros((len(timelines.counts), factors.shape[1]), np.float32)
-    for users, items, weights in _latest(timelines, decay, factors.shape[1]):
-        sums[users] = (weights[:, None] @ factors.take(items, axis=0))[:, 0]
+class Latest:
+    """Users' latest items, in blocks of users who have equally many that still count."""
+
+    def __init__(self, timelines: Timelines, decay: float) -> None:
+        self.timelines, active = timelines, timelines.counts.nonzero()[0]
+        place = np.arange(LATEST_ITEMS)
+        at = timelines.offsets[active, None] + place
+        ages = timelines.age.take(at, mode="clip")
+        left = np.float32(decay) ** np.abs(ages - ages[:, :1])
+        depths = ((left >= LEAST_WEIGHT) & (place < timelines.counts[active, None])).sum(axis=1)
+        self.blocks: list[tuple[Ints, Ints, Floats]] = []
+        """The users, their items and the items' weights."""
+        for depth in np.bincount(depths).nonzero()[0].tolist():
+            alike, size = (depths == depth).nonzero()[0], _BLOCK_ITEMS // depth
+            for rows in (alike[start : start + size] for start in range(0, len(alike), size)):
+                own = at[rows, :depth]
+                weights = left[rows, :depth] * np.log1p(timelines.weight[own])
+                self.blocks.append((active[rows], timelines.item[own], weights))
+
+    def tastes(self, factors: Floats, gram: Floats, inverse: Floats) -> Floats:
+        """The vector whose scores come nearest to each user's latest items."""
+        sums = np.zeros((len(self.timelines.counts), factors.shape[1]), np.float32)
+        for users, items, weights in self.blocks:
+            sums[users] = (weights[:, None] @ factors.take(items, axis=0))[:, 0]
+        return unit(sums @ inverse, gram)
+
+    def near_items(self, neighbours: Neighbours) -> Boosts:
+        """For each user, the best neighbours of their latest items that they have not had."""
+        timelines = self.timelines
+        shape = len(timelines.counts), min(NEIGHBOUR_BOOSTS, len(neighbours.items))
+        items, values = np.full(shape, NO_ITEM, np.int32), np.zeros(shape, np.float32)
+
+        def fill(block: tuple[Ints, Ints, Floats]) -> None:
+            users = block[0]
+            found, sums = _largest(*neighbours.sums(*block[1:]), 2 * shape[1])
+            sums[is_in(found, *gather(timelines, users))] = 0
+            found, sums = _largest(found, sums, shape[1])
+            sums /= np.sqrt(np.vecdot(sums, sums) + 1e-30)[:, None]
+            items[users, : found.shape[1]] = np.where(sums > 0, found, NO_ITEM)
+            values[users, : found.shape[1]] = sums
+
+        for_each(fill, self.blocks)
+        return Boosts(items, values)
+
+
+def damped_inverse(gram: Floats) -> Floats:
+    """As `Latest.tastes` takes it. The damping keeps weak factors from being blown up."""
     ridge = (0.1 * gram.diagonal().mean() + 1e-12) * np.eye(len(gram))
-    return unit(sums @ np.linalg.inv(gram + ridge).astype(np.float32), gram)
-
-
-def near_items(timelines: Timelines, neighbours: Neighbours, decay: float) -> Boosts:
-    """For each user, the best neighbours of their latest items that they have not had."""
-    shape = len(timelines.counts), min(NEIGHBOUR_BOOSTS, len(neighbours.items))
-    items, values = np.full(shape, NO_ITEM, np.int32), np.zeros(shape, np.float32)
-
-    def fill(block: tuple[Ints, Ints, Floats]) -> None:
-        users = block[0]
-        found, sums = _largest(*neighbours.sums(*block[1:]), 2 * shape[1])
-        counts, own = positions(timelines.offsets, users)
-        sums[is_in(found, counts, timelines.item[own])] = 0
-        found, sums = _largest(found, sums, shape[1])
-        sums /= np.sqrt(np.vecdot(sums, sums).clip(1e-30))[:, None]
-        items[users, : found.shape[1]] = np.where(sums > 0, found, NO_ITEM)
-        values[users, : found.shape[1]] = sums
-
-    for_each(fill, list(_latest(timelines, decay, neighbours.items.shape[1])))
-    return Boosts(items, values)
+    return np.linalg.inv(gram + ridge).astype(np.float32)
 
 
 def repeated_items(timelines: Timelines) -> Boosts:
@@ -91,22 +113,6 @@ def repeated_items(timelines: Timelines) -> Boosts:
     items[user[kept], place[kept]] = timelines.item[order[kept]]
     values[user[kept], place[kept]] = habit[order[kept]]
     return Boosts(items, values)
-
-
-def _latest(timelines: Timelines, decay: float, width: int) -> Iterator[tuple[Ints, Ints, Floats]]:
-    """Blocks of users with as many latest items as each other: the users, items and weights."""
-    active = np.flatnonzero(timelines.counts)
-    first = timelines.offsets[active]
-    place = np.arange(LATEST_ITEMS)
-    ages = timelines.age.take(first[:, None] + place, mode="clip")
-    left = np.float32(decay) ** (ages - ages[:, :1]).clip(0)
-    depths = ((left >= LEAST_WEIGHT) & (place < timelines.counts[active, None])).sum(axis=1)
-    for depth in np.unique(depths):
-        alike = np.flatnonzero(depths == depth)
-        for rows in np.array_split(alike, len(alike) * depth * width // _BLOCK_CELLS + 1):
-            at = first[rows, None] + place[:depth]
-            weights = left[rows, :depth] * np.log1p(timelines.weight[at])
-            yield active[rows], timelines.item[at], weights
 
 
 def _largest(items: Ints, values: Floats, count: int) -> tuple[Ints, Floats]:

@@ -40,10 +40,11 @@ def features(history: History, timelines: Timelines, entry: Ints, n_items: int) 
 
 
 def learn_slopes(features: Floats, returned: Mask) -> dict[str, float]:
-    """From the entries that are most like a habit, since only those compete for a list."""
+    """Mostly from the entries that are most like a habit, since those compete for a list."""
     from sklearn.linear_model import LogisticRegression  # Loading a model needs NumPy alone.
 
-    rows = np.flatnonzero(features[:, 1] >= np.quantile(features[:, 1], 0.75))
+    is_frequent = features[:, 1] >= np.quantile(features[:, 1], 0.75)
+    rows = np.flatnonzero(is_frequent | (np.arange(len(features)) % 8 == 0))
     rows = rows[:: len(rows) // MAX_ENTRIES + 1]
     if np.bincount(returned[rows], minlength=2).min() < LEAST_RETURNS:
         return USUAL_SLOPES

@@ -6,7 +6,7 @@ which takes milliseconds whatever the size of the catalogue.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property, partial
 from typing import TypeAlias
 
 import numpy as np
@@ -15,8 +15,8 @@ from fairrec.models.accuracy import ndcg_and_recall
 from fairrec.models.blend import parts
 from fairrec.models.blend.neighbours import Neighbours
 from fairrec.models.blend.parts import Mix
+from fairrec.models.blend.ranker import Ranker, user_vectors
 from fairrec.models.blend.timelines import Timelines
-from fairrec.models.factors.scorer import Scorer
 from fairrec.models.top_k import NO_ITEM, Boosts, Seen, is_in
 from fairrec.types import Floats, Ints, Mask
 
@@ -37,6 +37,8 @@ TIMED_START = Mix(neighbours=0.25, latest=0.25, decay=0.7, freshness=0.25, trend
 """Where few users have validation rows, the search stays near this."""
 LEAST_EVIDENCE = 1.0
 """A change must gain this many standard errors, or the search would follow noise."""
+LEAST_GAIN = 0.005
+"""Neighbours cost time and memory, and are left out if they add less than this share of NDCG."""
 DEPTH = 3
 """Lists this many times as long as the judged ones also count, as their NDCG is less noisy."""
 
@@ -62,12 +64,29 @@ class Search:
     k: int
     timed: bool
 
+    @cached_property
+    def gram(self) -> Floats:
+        return self.item_factors.T @ self.item_factors
+
+    @cached_property
+    def plain(self) -> Ranker:
+        return Ranker(self.item_factors, np.zeros(len(self.allowed)), self.gram)
+
+    @cached_property
+    def trending(self) -> Ranker:
+        trend, rise = self.trends(HALF_LIVES[1])
+        return Ranker(self.item_factors * rise[:, None], trend, self.gram)
+
     def best(self, cases: Sequence[Case]) -> Mix:
         """The weights for items that are new to a user come first, and then that of repeats. So a
         list is good with repeats, and also where a request leaves them out."""
         pools = [_Pool(self, case) for case in cases]
         start, choices = (TIMED_START, TIMED) if self.timed else (Mix(), UNTIMED)
-        mix = _climb(start, choices, [pool.judge(repeats=False) for pool in pools])
+        judges = [pool.judge(repeats=False) for pool in pools]
+        mix = _climb(start, choices, judges)
+        without = replace(mix, neighbours=0.0)
+        if all(judge(without).sum() >= (1 - LEAST_GAIN) * judge(mix).sum() for judge in judges):
+            mix = without
         if cases[0].timelines.habit is None:
             return mix
         return _climb(replace(mix, repeats=1), REPEATS, [pools[0].judge(repeats=True)])
@@ -79,23 +98,21 @@ class _Pool:
     def __init__(self, search: Search, case: Case) -> None:
         self.search, self.case = search, case
         timelines, factors, length = case.timelines, search.item_factors, DEPTH * search.k + 10
-        gram = factors.T @ factors
+        gram = search.gram
         self.taste = parts.unit(case.user_factors, gram)
-        self.latest = cache(lambda decay: parts.latest_tastes(timelines, factors, gram, decay))
-        self.near = cache(
-            lambda decay: parts.near_items(timelines, search.neighbours(decay), decay)
-        )
+        latest, inverse = cache(partial(parts.Latest, timelines)), parts.damped_inverse(gram)
+        self.latest = cache(lambda decay: latest(decay).tastes(factors, gram, inverse))
+        self.near = cache(lambda decay: latest(decay).near_items(search.neighbours(decay)))
 
-        def top(tastes: Floats, factors: Floats, bias: Floats) -> Ints:
-            users, scorer = np.arange(len(tastes)), Scorer.for_users(tastes, factors, bias)
-            return scorer.lists(tastes, 0 * users, users, length, timelines, search.allowed)[0]
+        def top(tastes: Floats, ranker: Ranker) -> Ints:
+            vectors, users = user_vectors(tastes, gram), np.arange(len(tastes))
+            return ranker.lists(vectors, None, users, length, timelines, search.allowed)[0]
 
-        trend, rise = search.trends(HALF_LIVES[1])
-        found = [top(self.taste, factors, 0 * trend)]
+        found = [top(self.taste, search.plain)]
         found += [self.near(decay).items for decay in (DECAYS[::2] if search.timed else [1.0])]
         if search.timed:
-            found.append(top(self.taste, factors * rise[:, None], trend))
-            found.append(top(self.latest(DECAYS[1]), factors, 0 * trend))
+            found.append(top(self.taste, search.trending))
+            found.append(top(self.latest(DECAYS[1]), search.plain))
         if timelines.habit is not None:
             found.append(parts.repeated_items(timelines).items[:, :length])
         pool = np.sort(np.hstack(found), axis=1)

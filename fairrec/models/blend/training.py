@@ -12,8 +12,9 @@ from fairrec.models.accuracy import Panel
 from fairrec.models.blend import new_items, repeats
 from fairrec.models.blend.content import Content
 from fairrec.models.blend.model import Blend, ItemSide, pair_weights
-from fairrec.models.blend.neighbours import MAX_ITEMS, Neighbours
+from fairrec.models.blend.neighbours import Neighbours
 from fairrec.models.blend.parts import Mix
+from fairrec.models.blend.ranker import MAX_ITEMS
 from fairrec.models.blend.search import Case, Search
 from fairrec.models.blend.timelines import Timelines
 from fairrec.models.blend.trends import trends
@@ -23,10 +24,11 @@ from fairrec.models.factors.model import FactorModel
 from fairrec.models.history import History
 from fairrec.models.interface import Task
 from fairrec.models.top_k import Seen, gather
-from fairrec.progress import OnStep, Step
+from fairrec.progress import OnStep
 from fairrec.types import Floats, Ints, Mask
 
 SEARCH_USERS = 6000
+LARGE_HISTORY, LARGE_DECAY = 2**20, 0.7
 LEAST_NEW_SHARE = 0.01
 """Items without rows get at least this share of the places in lists, if they are that many."""
 
@@ -35,14 +37,9 @@ def fit(split: Learnable, task: Task, on_step: OnStep) -> tuple[Blend, dict[str,
     """The blend with the best validation NDCG, and the settings that gave it."""
     if task.start:
         return refit(split.train, task, task.start.chosen), task.start.chosen
-    data, steps = _Data(split.train, task), [0]
+    data = _Data(split.train, task)
     panel = Panel(split, task.k, task.seed, repeats=data.repeats)
-
-    def searching(fraction: float, step: Step) -> None:
-        steps.append(step.step)
-        on_step(0.8 * fraction, step)
-
-    factors, chosen = ranking.search(data.problem, panel.of_new_items(), task, searching)
+    factors, chosen = ranking.search(data.problem, panel.of_new_items(), task, on_step)
     users = np.sort(np.random.default_rng(task.seed).permutation(panel.users)[:SEARCH_USERS])
     if data.repeats:
         asked = (panel.wanted.counts > 0)[data.timelines.user]
@@ -58,7 +55,7 @@ def fit(split: Learnable, task: Task, on_step: OnStep) -> tuple[Blend, dict[str,
     new_share = float(np.mean(~data.has_rows[panel.wanted.item]))
     chosen |= search.best(cases).parts() | {"new_item_share": max(new_share, LEAST_NEW_SHARE)}
     model = data.blend(factors, chosen)
-    on_step(1, Step(stage="base", step=steps[-1] + 1, metrics={"ndcg": panel.ndcg(model)}))
+    on_step(1, ranking.last_step(model, panel))
     return model, chosen
 
 
@@ -122,7 +119,11 @@ class _Data(_Pairs):
         self.repeats = history.has_repeats() if task.repeats is None else task.repeats
         self.has_rows = np.bincount(history.item, minlength=rows.n_items) > 0
         self.trends = cache(partial(trends, history, rows.n_items))
-        self.neighbours = cache(partial(Neighbours.count, self.timelines, self.listable))
+        self._counted = cache(partial(Neighbours.count, self.timelines, self.listable))
+
+    def neighbours(self, decay: float) -> Neighbours:
+        """On large data only near pairs are counted, and one table serves for every decay."""
+        return self._counted(decay if len(self.history) < LARGE_HISTORY else LARGE_DECAY)
 
     @cached_property
     def repeat_features(self) -> Floats:

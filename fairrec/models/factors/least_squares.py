@@ -20,9 +20,10 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from fairrec.data.split import Rows
+from fairrec.models.accuracy import among
 from fairrec.models.factors.regularisation import history_scale
 from fairrec.models.factors.sparse import SparsePairs
-from fairrec.types import Floats
+from fairrec.types import Floats, Mask
 
 OVERSHOOT = 1.4
 """Stepping past the minimum anticipates the other side's answer. Below 2 the loss still falls."""
@@ -131,10 +132,15 @@ class LeastSquares:
         self, positives: Rows, device: torch.device, weights: Floats | None = None
     ) -> None:
         weights = np.ones(len(positives), np.float32) if weights is None else weights
-        self.rows = positives
+        self.rows, self.weights = positives, weights
         self.device = device
         self.users = Side(positives, weights, device)
         self.items = Side(*_transpose(positives, weights), device)
+
+    def part(self, users: Mask, items: Mask) -> "LeastSquares":
+        """The problem of these users and items alone."""
+        kept = users[self.rows.user] & items[self.rows.item]
+        return LeastSquares(among(self.rows, users, items), self.device, self.weights[kept])
 
     def start(self, factors: int, seed: int) -> tuple[Tensor, Tensor]:
         """Drawn by numpy, so that a seed means the same on every device."""

@@ -9,6 +9,7 @@ import numpy as np
 from fairrec.data.split import Learnable, Rows
 from fairrec.models.factors.new_users import NewUsers
 from fairrec.models.factors.scorer import Scorer
+from fairrec.models.factors.tiles import norms
 from fairrec.models.interface import UNKNOWN, Task, TrainableModel
 from fairrec.models.top_k import ItemsByUser
 from fairrec.progress import OnStep
@@ -113,8 +114,10 @@ class FactorModel(TrainableModel):
 
     @cached_property
     def _scorer(self) -> Scorer:
+        lengths = norms(self.user_factors[:: len(self.user_factors) // 1000 + 1])
+        length = float(np.quantile(np.append(lengths, 0), 0.9)) or 1.0  # there may be no user
         factors = self.item_factors
         if self.item_shifts is not None:
             factors = (factors + self.item_shifts).astype(np.float32)
-        scorer = Scorer.for_users(self.user_factors, self.item_factors, self.item_bias)
-        return replace(scorer, factors=factors, sigmoid=self.objective == "rating")
+        sigmoid = self.objective == "rating"
+        return Scorer(factors, self.item_bias, sigmoid, self.item_factors, length)

@@ -14,16 +14,20 @@ from fairrec.models.accuracy import Panel
 from fairrec.models.factors.least_squares import LeastSquares, Loss
 from fairrec.models.factors.model import FactorModel
 from fairrec.models.factors.regularisation import history_scale
-from fairrec.models.interface import Task
+from fairrec.models.interface import Model, Task
 from fairrec.progress import OnStep, Step
 from fairrec.spec import ModelSpec
-from fairrec.types import Floats
+from fairrec.types import Floats, Mask
 
 SWEEPS = 20
 TRIAL_SWEEPS = 8
 """Enough to tell good settings from bad ones."""
 MAX_TRIALS = 12
-WARM_SWEEPS = 3
+WARM_SHARE = 6
+"""A fit that carries on from another takes one in so many of the sweeps."""
+SAMPLE_ROWS, SAMPLE_ITEMS = 400_000, 10_000
+LARGE_SWEEPS = 6
+"""On all rows, after a search on a sample whose best factors they start from."""
 
 Point = tuple[int, ...]
 """Steps away from the first guess, in confidence, popularity penalty and regularisation."""
@@ -34,7 +38,9 @@ def fit(split: Learnable, task: Task, on_step: OnStep) -> tuple[FactorModel, dic
     """The model with the best validation NDCG, and the settings that gave it."""
     problem = LeastSquares(positives(split.train), torch.device(task.device))
     panel = Panel(split, task.k, task.seed, repeats=bool(task.repeats))
-    return search(problem, panel, task, on_step)
+    model, chosen = search(problem, panel, task, on_step)
+    on_step(1, last_step(model, panel))
+    return model, chosen
 
 
 def refit(rows: Rows, task: Task, chosen: dict[str, float]) -> FactorModel:
@@ -47,35 +53,64 @@ def refit(rows: Rows, task: Task, chosen: dict[str, float]) -> FactorModel:
 def search(
     problem: LeastSquares, panel: Panel, task: Task, on_step: OnStep
 ) -> tuple[FactorModel, dict[str, float]]:
-    model, seed = task.settings, task.seed
-    sweeps = model.max_steps or SWEEPS
-    trial_sweeps = min(sweeps, TRIAL_SWEEPS)
-    start = problem.start(model.factors, seed)
-    scores: dict[Loss, float] = {}
-    leader = start
+    """Try settings on the problem or, where it is large, on a sample of its users."""
+    settings, is_large = task.settings, len(problem.rows) > 3 * SAMPLE_ROWS
+    sweeps = settings.max_steps or (LARGE_SWEEPS if is_large else SWEEPS)
+    users, items = _sample(problem.rows, task.seed)
+    if is_large and len((some := panel.part(users, items)).wanted):
+        trials = _Trials(problem.part(users, items), some, task, on_step)
+        loss = _loss_at(_climb(trials.score), settings, problem.rows)
+        first = np.zeros((len(items), settings.factors), np.float32)
+        first[items] = trials.leader[1].cpu().numpy()
+        model = _finish(problem, _carried_on(problem, first, loss), loss, sweeps)
+    else:
+        trials = _Trials(problem, panel, task, on_step)
+        loss = _loss_at(_climb(trials.score), settings, problem.rows)
+        model = _finish(problem, trials.leader, loss, sweeps - trials.sweeps)
+    return model, asdict(loss) | {"steps": sweeps}
 
-    def validate(weights: FactorModel, fraction: float, step: int) -> float:
-        ndcg = panel.ndcg(weights)
-        on_step(fraction, Step(stage="base", step=step, metrics={"ndcg": ndcg}))
-        return ndcg
 
-    def score(point: Point) -> float:
-        nonlocal leader
-        loss = _loss_at(point, model, problem.rows)
-        if loss not in scores and len(scores) < MAX_TRIALS:
-            factors = problem.sweep(*start, loss, trial_sweeps)
-            trials = len(scores) + 1
-            weights = _weights(problem, *factors, loss)
-            ndcg = validate(weights, trials / (MAX_TRIALS + 1), trials * trial_sweeps)
-            if ndcg > max(scores.values(), default=-1):
-                leader = factors
-            scores[loss] = ndcg
-        return scores.get(loss, -1)
+class _Trials:
+    """Short fits, each judged on validation rows."""
 
-    loss = _loss_at(_climb(score), model, problem.rows)
-    weights = _finish(problem, leader, loss, sweeps - trial_sweeps)
-    validate(weights, 1, (len(scores) - 1) * trial_sweeps + sweeps + 1)
-    return weights, asdict(loss) | {"steps": sweeps}
+    def __init__(self, problem: LeastSquares, panel: Panel, task: Task, on_step: OnStep) -> None:
+        self.problem, self.panel, self.settings, self.on_step = (
+            problem,
+            panel,
+            task.settings,
+            on_step,
+        )
+        self.sweeps = min(task.settings.max_steps or SWEEPS, TRIAL_SWEEPS)
+        self.leader = self.start = problem.start(task.settings.factors, task.seed)
+        self.scores: dict[Loss, float] = {}
+        self.best: Floats | None = None
+        """The leader's NDCG for each user of the panel."""
+
+    def score(self, point: Point) -> float:
+        loss = _loss_at(point, self.settings, self.problem.rows)
+        if loss not in self.scores and len(self.scores) < MAX_TRIALS:
+            factors = self.problem.sweep(*self.start, loss, self.sweeps)
+            ndcg = self.panel.against(_weights(self.problem, *factors, loss), self.best)
+            if self.best is None or ndcg.mean() > self.best.mean():
+                self.leader, self.best = factors, ndcg
+            self.scores[loss] = float(ndcg.mean())
+            step = Step(stage="base", step=len(self.scores), metrics={"ndcg": self.scores[loss]})
+            self.on_step(len(self.scores) / (MAX_TRIALS + 1), step)
+        return self.scores.get(loss, -1)
+
+
+def _sample(rows: Rows, seed: int) -> tuple[Mask, Mask]:
+    """Users with about `SAMPLE_ROWS` rows in all, and the items that they have most."""
+    users = np.random.default_rng([seed, 13]).random(rows.n_users) * len(rows) < SAMPLE_ROWS
+    counts = np.bincount(rows.item[users[rows.user]], minlength=rows.n_items)
+    items = np.zeros(rows.n_items, bool)
+    items[(-counts).argsort(kind="stable")[:SAMPLE_ITEMS]] = True
+    return users, items
+
+
+def last_step(model: Model, panel: Panel) -> Step:
+    """The end of a search's curve."""
+    return Step(stage="base", step=MAX_TRIALS + 1, metrics={"ndcg": panel.ndcg(model)})
 
 
 def train(
@@ -83,19 +118,23 @@ def train(
 ) -> FactorModel:
     """With the `chosen` settings. `first` has item factors to carry on from, if there are any."""
     loss = Loss(chosen["regularisation"], chosen["confidence"], chosen["popularity_penalty"])
-    (users, items), sweeps = problem.start(task.settings.factors, task.seed), int(chosen["steps"])
-    if first is not None and first.shape == items.shape:
-        items = torch.as_tensor(first, device=problem.device)
-        users, sweeps = problem.solve_users(users, items, loss, 2), min(sweeps, WARM_SWEEPS)
-    return _finish(problem, (users, items), loss, sweeps)
+    factors, sweeps = task.settings.factors, int(chosen["steps"])
+    if first is None or first.shape[1] != factors:
+        return _finish(problem, problem.start(factors, task.seed), loss, sweeps)
+    return _finish(problem, _carried_on(problem, first, loss), loss, -(-sweeps // WARM_SHARE))
+
+
+def _carried_on(problem: LeastSquares, first: Floats, loss: Loss) -> tuple[Tensor, Tensor]:
+    """Rough factors for the users, beside these for the items."""
+    items = torch.as_tensor(first, device=problem.device)
+    users = items.new_zeros(problem.rows.n_users, items.shape[1])
+    return problem.solve_users(users, items, loss, 1), items
 
 
 def user_factors(problem: LeastSquares, model: FactorModel) -> Floats:
     """What the problem's users get from the item factors of a model that was trained on others."""
-    items = torch.as_tensor(model.item_factors, device=problem.device)
-    users = items.new_zeros(problem.rows.n_users, items.shape[1])
     loss = Loss(model.regularisation, model.confidence)
-    return problem.solve_users(users, items, loss).cpu().numpy()
+    return problem.solve_users(*_carried_on(problem, model.item_factors, loss), loss).cpu().numpy()
 
 
 def positives(rows: Rows) -> Rows:

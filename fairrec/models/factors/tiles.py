@@ -83,18 +83,16 @@ class Tiles:
         return reach + 3 * slack
 
     def shortlist(
-        self, users: Floats, k: int, slack: Floats, seen_row: Ints, seen_item: Ints, best: Floats
-    ) -> tuple[Ints, Ints, Floats] | None:
+        self, users: Floats, k: int, slack: Floats, seen_row: Ints, seen_item: Ints
+    ) -> tuple[Ints, Ints] | None:
         """Sorted rows and items: all within `slack` of a row's k-th best unseen, and few others.
 
-        `best` has the k highest scores that each user is already known to have. The third array
-        has each user's floor, which an item must reach. None if so many items tie that
-        fewer users must be asked for at once.
+        None if so many items tie that fewer users must be asked for at once.
         """
         left = np.column_stack([users, np.ones(len(users), np.float32)])
         reach, seen_place = self._reach(left, slack), self._place[seen_item]
         depth = min(2 ** max(0, int(math.log2(TILE_ITEMS / k) / 2)), _MAX_DEPTH)
-        floor = np.maximum(best.min(axis=1) - slack, LOWEST)
+        best, floor = np.full((len(users), k), LOWEST), np.full(len(users), LOWEST)
         found = [(np.empty(0, int), np.empty(0, int), np.empty(0, np.float32))]
         seen_tile, n_found = seen_place // TILE_ITEMS, 0
         ahead = np.arange(len(self._tiles))
@@ -128,4 +126,4 @@ class Tiles:
         row, place, score = map(np.concatenate, zip(*found, strict=True))
         kept = score >= floor[row]
         pairs = np.sort(row[kept] * len(self._place) + self._items[place[kept]])
-        return *np.divmod(pairs, len(self._place)), floor
+        return np.divmod(pairs, len(self._place))
