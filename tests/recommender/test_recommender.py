@@ -341,7 +341,7 @@ def test_a_whole_number_of_any_type_is_its_digits(model, number):
     assert model.recommend([number(7)], exclude=[number(best)]) == expected
     assert model.score([(number(7), number(5))]) == model.score([("7", "5")])
     for inexact in (7.5, float("nan"), 2.0**60):
-        with pytest.raises(TypeError, match="no id"):
+        with pytest.raises(TypeError, match="not an id"):
             model.recommend([inexact])
 
 
