@@ -14,8 +14,10 @@ from fairrec_app.store.integrity import checksum
 from fairrec_app.store.jobs import Job
 from fairrec_app.store.runs import MODEL_FILE, PREDICTIONS_FILE
 
+DATASET_FILES = "interactions.parquet", "items.parquet", "users.parquet"
 REQUIRED_FILES = {
-    "dataset": ("interactions.parquet", "items.parquet", "users.parquet"),
+    "dataset": DATASET_FILES,
+    "kept_part": DATASET_FILES,
     "run": (MODEL_FILE, PREDICTIONS_FILE),
 }
 """The files that each kind of job must have. Jobs from release 0.1.0 have no list of their own."""

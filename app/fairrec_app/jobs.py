@@ -15,6 +15,7 @@ from sqlalchemy.orm import Session
 from starlette.datastructures import UploadFile
 
 from fairrec_app.access import Caller, digest, record
+from fairrec_app.changes.pruning import before_deleting
 from fairrec_app.logs import request_id
 from fairrec_app.problems import Problem
 from fairrec_app.routing import find
@@ -22,6 +23,7 @@ from fairrec_app.serving.lease import outlast_leases
 from fairrec_app.settings import settings
 from fairrec_app.store import lifecycle
 from fairrec_app.store.database import transaction
+from fairrec_app.store.datasets import DatasetJob
 from fairrec_app.store.files import discard, empty_trash, make_folder, storage
 from fairrec_app.store.integrity import sync_folder
 from fairrec_app.store.jobs import UNFINISHED, Job
@@ -105,11 +107,14 @@ def cancel(table: type[J], id: str, caller: Caller) -> J:
     return get(table, id)
 
 
-def remove(table: type[Job], id: str, caller: Caller) -> None:
-    """Delete a job with its children and files, stopping it if it runs."""
+def remove(table: type[Job], id: str, caller: Caller, *, force: bool = False) -> None:
+    """Delete a job with its children and files, stopping it if it runs.
+
+    With `force`, a version of a dataset goes even if it has the only copy of posted changes.
+    """
     try:
         with transaction() as session:
-            remove_in(session, find(session, table, id), caller)
+            remove_in(session, find(session, table, id), caller, force=force)
     except IntegrityError as error:
         detail = f"{id} is in use. First delete the runs, audits, exports or aliases built on it."
         raise Problem(409, "in_use", detail) from error
@@ -117,14 +122,17 @@ def remove(table: type[Job], id: str, caller: Caller) -> None:
     outlast_leases()  # so that no API process still serves a deleted model
 
 
-def remove_in(session: Session, job: Job, caller: Caller) -> None:
+def remove_in(session: Session, job: Job, caller: Caller, *, force: bool = False) -> None:
     """`remove` as a part of a larger transaction. Call `empty_trash` after it."""
     family = (Job.parent_id == job.id) | (Job.id == job.id)
     lifecycle.cancel(session, job.id)
-    for member in session.scalars(select(Job).where(family)).all():
-        discard(session, member.path)
+    for child in session.scalars(select(Job).where(Job.parent_id == job.id)).all():
+        discard(session, child.path)
     record(session, caller, f"{job.kind}.delete", job.id)
-    session.execute(delete(Job).where(family), execution_options={"synchronize_session": False})
+    with job.deleting(session):
+        if isinstance(job, DatasetJob):
+            before_deleting(session, job, force=force)
+        session.execute(delete(Job).where(family), execution_options={"synchronize_session": False})
 
 
 def _digest_request(key: str, request: BaseModel | str, files: Mapping[str, UploadFile]) -> str:

@@ -80,6 +80,10 @@ class Part:
         users = active_first(whole.users, names["user"])
         return cls.made_of(events, users, whole.items, names["item"], whole.conventions)
 
+    @property
+    def is_empty(self) -> bool:
+        return not len(self.overview.users) and not len(self.overview.items)
+
     def to_dataset(self) -> Dataset:
         own = self.overview
         dataset = Dataset.from_events(own.user_ids, own.item_ids, self.events, own.conventions)

@@ -43,9 +43,9 @@ def save_dataset(dataset: Dataset, folder: Location) -> None:
     save_part(Part.of(dataset), folder)
 
 
-def load_dataset(*folders: Location) -> Dataset:
-    """From the folders of its parts, the earliest first."""
-    return load_joined(folders).to_dataset()
+def load_dataset(folder: Location) -> Dataset:
+    """One that `save_dataset` wrote. For a dataset in several parts, see `load_joined`."""
+    return load_part(folder).to_dataset()
 
 
 def save_part(part: Part, folder: Location) -> None:
@@ -91,6 +91,7 @@ def load_part(folder: Location) -> Part:
 
 
 def load_joined(folders: Sequence[Location]) -> Part:
+    """From the folders of a dataset's parts, the earliest first."""
     return Part.joined(map(load_part, folders))
 
 

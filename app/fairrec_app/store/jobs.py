@@ -1,14 +1,16 @@
 """The row that every kind of job extends. It holds the job's state; a message only names it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, ClassVar, Literal
 
 from sqlalchemy import ForeignKey, Index, String, case, exists
-from sqlalchemy.orm import Mapped, column_property, mapped_column
+from sqlalchemy.orm import Mapped, Session, column_property, mapped_column
 from upath import UPath
 
 from fairrec_app.store.database import Base, new_id, now
-from fairrec_app.store.files import storage
+from fairrec_app.store.files import discard, storage
 from fairrec_app.store.workers import IS_LIVE, Worker
 
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -113,6 +115,12 @@ class Job(Base):
         """The files of a job that has succeeded."""
         assert self.output, f"{self.id} has not succeeded"
         return storage() / self.output
+
+    @contextmanager
+    def deleting(self, session: Session) -> Iterator[None]:
+        """Around the deletion of its row. Its files go if that commits."""
+        yield
+        discard(session, self.path)
 
     def uploads(self) -> dict[str, UPath]:
         """The request's files by part. They are deleted when the job ends."""

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
+from fairrec.errors import FairrecError
 from fairrec.reading.files.headerless import (
     ASK,
     MATRIX,
@@ -154,9 +155,16 @@ def lay_out(upload: Upload, head: Sequence[Record]) -> Layout:
     elif _looks_like_header(upload, rows):
         upload.report.title_rows = place
         return named_layout(upload, rows[0], head[place][0], MATRIX if is_matrix(rows) else "")
-    names = (
-        upload.options.columns or _earlier_columns(upload, rows) or default_columns(upload, rows)
-    )
+    try:
+        names = (
+            upload.options.columns
+            or _earlier_columns(upload, rows)
+            or default_columns(upload, rows)
+        )
+    except FairrecError:
+        if upload.guesses is None:
+            raise
+        names = []
     upload.report.title_rows, upload.report.header = place, False
     return _place(upload, names, len(rows[0]), None, head[place][0] - 1)
 
@@ -242,6 +250,9 @@ def _place(
             if role == "rating":
                 upload.is_outcome = _squeezed(names[at]) in LASTING_OUTCOMES
             names[at] = role
+    if upload.guesses is not None:
+        upload.guesses[:] = names[:width]
+        return Layout({str(at): at for at in range(width)}, width, header, start)
     positions: dict[str, int] = {}
     for at, name in enumerate(names):
         if not name:

@@ -43,6 +43,7 @@ def _batches(
     for place, name in enumerate(names):
         part = Upload(upload.part, upload.options, upload.limits, upload.earlier)
         part.files, part.unpacked, part.related = [name], upload.unpacked, upload.related
+        part.guesses = upload.guesses
         part.constants = partition_values(name)
         try:
             with open_part(part, name) as (layout, batches):

@@ -24,7 +24,7 @@ from fairrec.reading.files.upload import SHOWN_FAULTS, Upload
 from fairrec.reading.files.workbook import read_workbook
 
 Source: TypeAlias = Any
-"""A file or folder as text or a `Location`, a DataFrame or an Arrow table."""
+"""A file or folder as text or a `Location`, an open file, a DataFrame or an Arrow table."""
 
 BATCH_BYTES = 2**26
 # Real tables shrink 3 to 30 times. This lets a bomb be refused long before the limit on size.
@@ -37,18 +37,24 @@ def open_source(
 ) -> Iterator[Opened]:
     """`on_read` hears which share of the file has been read."""
     with ExitStack() as stack:
-        if not isinstance(source, str | Path | UPath):
+        if isinstance(source, io.IOBase):
+            file = cast(IO[bytes], source)
+            size = file.seek(0, io.SEEK_END)
+            file.seek(0)
+        elif not isinstance(source, str | Path | UPath):
             layout, batches = read_frame(upload, source)
             yield layout, _gathered(upload, batches, lambda: None)
+            return
         elif (location := source if isinstance(source, UPath) else UPath(source)).is_dir():
             with _damage_explained(upload):
                 layout, batches = _open_folder(upload, location, stack)
             yield layout, _gathered(upload, batches, lambda: on_read(0))
+            return
         else:
             size, file = location.stat().st_size, stack.enter_context(_buffered(location))
-            with _damage_explained(upload):
-                layout, batches = _open_file(upload, file, size, stack)
-            yield layout, _gathered(upload, batches, lambda: on_read(file.tell() / size))
+        with _damage_explained(upload):
+            layout, batches = _open_file(upload, file, size, stack)
+        yield layout, _gathered(upload, batches, lambda: on_read(file.tell() / size))
 
 
 def _buffered(location: UPath) -> IO[bytes]:
@@ -150,7 +156,7 @@ def _gathered(
             break
         upload.check_size(rows=(rows := rows + len(batch)))
         waiting.append(batch)
-        if (size := size + batch.nbytes) >= BATCH_BYTES:
+        if (size := size + batch.nbytes) >= BATCH_BYTES or upload.guesses is not None:
             yield pa.concat_tables(waiting)
             waiting, size = [], 0
             on_batch()

@@ -55,6 +55,8 @@ class Upload:
     unpacked: int = 0
     first_unrated: int | None = None
     """The first line whose rating is empty."""
+    guesses: list[str | None] | None = None
+    """A list in a preview. It receives each column's role, and columns are named by their place."""
 
     def conventions(self) -> FileOptions:
         """What the next file should follow."""

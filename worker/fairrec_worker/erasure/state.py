@@ -21,7 +21,9 @@ class Checkpoint(BaseModel):
     awaited: set[str] = set()
     """Jobs that had the users' data when the erasure came by, and were left to end."""
     rewritten: dict[str, bool] = {}
-    """Datasets whose readers are yet to be dealt with, and whether their training data changed."""
+    """Parts of datasets whose readers are yet to be dealt with, and whether they lost events."""
+    parts: set[str] = set()
+    """All the parts that it has rewritten."""
 
 
 class Erasure:

@@ -14,6 +14,7 @@ def erase(erasure: Erasure) -> None:
     old_copies.outlast_trash()  # an upload that is being written is then a job's, or gone
     other_kind = Job.kind != erasure.job.kind
     holding = Job.has_uploads & (other_kind | Job.id.in_(erasure.earlier_erasures()))
+    holding |= Job.kind == "dataset"  # A version without files copies posted changes.
     with erasure.step() as session:
         erasure.await_jobs(
             session.scalars(select(Job.id).where(holding, Job.state.in_(UNFINISHED)))

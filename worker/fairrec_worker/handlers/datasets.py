@@ -1,55 +1,98 @@
-"""Read uploaded files into a dataset, or into a new version of one."""
+"""Read uploaded files and posted changes into a dataset, or into a new version of one."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from fairrec.data.dataset import Dataset
-from fairrec.data.erasure import erase, redact
-from fairrec.data.profile import describe
-from fairrec.data.storage import load_dataset, save_dataset
+from fairrec.data.erasure import erase_from_part, redact
+from fairrec.data.overview import Overview
+from fairrec.data.parts import Part
+from fairrec.data.profile import FileProfile, describe, growth
+from fairrec.data.storage import save_part
 from fairrec.errors import FairrecError
 from fairrec.progress import Progress
-from fairrec.reading.dataset import read_dataset
+from fairrec.reading.changes import read_changes
+from fairrec.reading.dataset import read_part
 from fairrec.reading.options import DatasetOptions, Limits
 from fairrec_app import jobs
 from fairrec_app.settings import settings
 from fairrec_app.store import lifecycle
 from fairrec_app.store.database import transaction
-from fairrec_app.store.datasets import LASTING_OPTIONS, DatasetJob, versions
+from fairrec_app.store.datasets import LASTING_OPTIONS, DatasetJob, lock_versions, versions
 from fairrec_app.store.erasures import Tombstones
+from fairrec_app.store.events import changes_after
 from fairrec_app.store.jobs import UNFINISHED
 from fairrec_worker.attempt import Attempt, Superseded
+from fairrec_worker.compaction import merge_kept_parts
 
 
 def handle(job: DatasetJob, attempt: Attempt) -> None:
+    """Only what is new is read and stored, and none of the earlier events."""
     previous = _version_to_build_on(job, attempt) if job.previous_id else None
+    merge_kept_parts(job.first_id, attempt)
     inherited = (previous and previous.options) or {}
     options = {name: inherited[name] for name in LASTING_OPTIONS & inherited.keys()}
     options |= job.options or {}
-    files = job.uploads()
+    before = whole = previous.overview() if previous else Overview()
+    parts: list[Part] = []
+    files: dict[str, FileProfile] = {}
+    if previous:
+        # First, so that a posted consent never lifts a later refusal in a file.
+        parts.append(_posted_since(previous, before, job.changes_through))
+        whole = Overview.joined([before, parts[0].overview])
+    posted_events = whole.counts.events - before.counts.events
+    if job.has_uploads:
+        part, files = _read_uploads(job, options, whole if previous else None, attempt)
+        whole = Overview.joined([whole, part.overview]) if previous else part.overview
+        parts = [*(posted for posted in parts if not posted.is_empty), part]
+    if not whole.counts.events:
+        raise FairrecError("empty_dataset", "Every user in this dataset has been erased.")
+    attempt.report(Progress(fraction=0.9, stage="storing"))
+    save_part(Part.joined(parts), attempt.folder)
+    profile = describe(whole, files, growth(before, whole, posted_events))
+    with attempt.commit() as session:
+        if previous:
+            lock_versions(session, job.first_id)
+            if session.get(DatasetJob, previous.id) is None:
+                raise FileNotFoundError(previous.path)  # The job starts again, on the one before.
+        job.options, job.profile = options, profile.model_dump(mode="json")
+        job.is_append = previous is not None
+
+
+def with_changes(version: DatasetJob) -> Dataset:
+    """A version together with all that was posted since, as the next version would have it."""
+    stored = version.joined()
+    posted = _posted_since(version, stored.overview, None)
+    return (stored if posted.is_empty else Part.joined([stored, posted])).to_dataset()
+
+
+def _posted_since(version: DatasetJob, overview: Overview, through: int | None) -> Part:
+    changes = changes_after(version.first_id, version.changes_through, through)
+    part = read_changes(changes.events, changes.users, changes.items, overview)
+    return _honour_tombstones(part, version.first_id)
+
+
+def _read_uploads(
+    job: DatasetJob, options: dict[str, Any], earlier: Overview | None, attempt: Attempt
+) -> tuple[Part, dict[str, FileProfile]]:
+    uploads = job.uploads()
     with erased_users_unnamed(job.first_id):
-        read, profile = read_dataset(
-            files.get("interactions"),
-            files.get("users"),
-            files.get("items"),
+        read, files = read_part(
+            uploads.get("interactions"),
+            uploads.get("users"),
+            uploads.get("items"),
             DatasetOptions.model_validate(options),
-            earlier=load_dataset(previous.folder) if previous else None,
+            earlier=earlier,
             limits=limits(),
             on_progress=attempt.report,
         )
-    dataset = honour_tombstones(read, job.first_id)
-    if not len(dataset.user):
-        raise FairrecError("empty_dataset", "Every user in this dataset has been erased.")
-    if dataset is not read:
-        if report := profile.files.get("interactions"):
-            report.erased_rows = len(read.user) - len(dataset.user)
-        if report := profile.files.get("users"):
-            report.erased_rows = len(read.user_table()) - len(dataset.user_table())
-        profile = describe(dataset, profile.files)
-    attempt.report(Progress(fraction=0.9, stage="storing"))
-    save_dataset(dataset, attempt.folder)
-    with attempt.commit():
-        job.options, job.profile = options, profile.model_dump(mode="json")
+    part = _honour_tombstones(read, job.first_id)
+    if report := files.get("interactions"):
+        report.erased_rows = len(read.events) - len(part.events)
+    if report := files.get("users"):
+        report.erased_rows = len(read.overview.users) - len(part.overview.users)
+    return part, files
 
 
 def _version_to_build_on(job: DatasetJob, attempt: Attempt) -> DatasetJob:
@@ -81,11 +124,11 @@ def limits() -> Limits:
     return Limits(unpacked_bytes=settings().max_unpacked_size, rows=settings().max_rows)
 
 
-def honour_tombstones(dataset: Dataset, first_id: str) -> Dataset:
-    user_ids = dataset.user_table()["user_id"].to_pylist()
+def _honour_tombstones(part: Part, first_id: str) -> Part:
+    user_ids = part.overview.users["user_id"].to_pylist()
     for (what, attributes), users in Tombstones.of_dataset(first_id).demands(user_ids).items():
-        dataset = erase(dataset, users, what, attributes)
-    return dataset
+        part = erase_from_part(part, users, what, attributes)
+    return part
 
 
 @contextmanager
