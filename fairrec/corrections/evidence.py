@@ -31,6 +31,8 @@ class ListEvidence(ABC):
     """The owner of each list."""
     panel: Ints
     """The lists whose accuracy chooses the strength; empty without labels."""
+    reads_scores = False
+    """Whether re-ranking may rely on the candidates' scores, and not only on their order."""
     user_vectors: Floats | None = None
     """The model's own user vectors, if the correction can be folded into the model."""
 

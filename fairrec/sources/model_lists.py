@@ -4,7 +4,7 @@ import numpy as np
 
 from fairrec.corrections.evidence import ListEvidence
 from fairrec.corrections.interface import Correction
-from fairrec.corrections.lists.correction import ListCorrection, depth, relevance
+from fairrec.corrections.lists.correction import ListCorrection, depth
 from fairrec.data.split import Rows
 from fairrec.errors import FairrecError
 from fairrec.models.accuracy import PANEL_USERS, is_among, judge_lists, popular_lists
@@ -40,7 +40,8 @@ class ListMaker:
         self._reranks = spec.method != "mf" and model.user_vectors is None
         self._depth = depth(spec.k) if self._reranks else spec.k
         spare = 0 if like or (spec.refit and spec.objective == "ranking") else SPARE
-        self._candidates = np.empty((len(setting.users), self._depth + spare), np.int32)
+        self._items = np.empty((len(setting.users), self._depth + spare), np.int32)
+        self._scores = np.empty(self._items.shape, np.float32)
         self._made = np.zeros(len(setting.users), bool)
         self._lists: dict[ListCorrection | None, Lists] = {}
 
@@ -55,7 +56,7 @@ class ListMaker:
                 items[block] = (
                     self.top(correction, users, self.spec.k)[0]
                     if correction
-                    else self._candidates_of(users)[:, : self.spec.k]
+                    else self._candidates(users)[0][:, : self.spec.k]
                 )
             self._lists[correction] = Lists(self.users, items, len(self._made))
         return self._lists[correction]
@@ -65,37 +66,39 @@ class ListMaker:
         return Lists(users, self.top(correction, users, self.spec.k)[0], len(chosen))
 
     def top(self, correction: Correction | None, users: Ints, length: int) -> tuple[Ints, Floats]:
-        """As `Model.top_k`, but the scores of re-ranked lists only stand for their order."""
+        """As `Model.top_k`."""
         if not self._reranks:
             model = correction.applied_to(self.model) if correction else self.model
             return self._ask(model, users, length)
         width = self._depth if correction else length
-        items = self._candidates_of(users)[:, :width]
-        scores = np.where(items == NO_ITEM, np.nan, relevance(width, self.spec.k))
+        items, scores = self._candidates(users)
+        items, scores = items[:, :width], scores[:, :width]
         if isinstance(correction, ListCorrection):
             return correction.best_of(users, items, scores, length)
         return items, scores
 
-    def _candidates_of(self, users: Ints) -> Ints:
-        missing, width = users[~self._made[users]], self._candidates.shape[1]
+    def _candidates(self, users: Ints) -> tuple[Ints, Floats]:
+        missing, width = users[~self._made[users]], self._items.shape[1]
         self._made[missing] = True
         if self._like:
             maker, rows = self._like
-            items = maker._candidates_of(missing)
+            items, scores = maker._candidates(missing)
             barred = is_among(items, rows, missing)
             places = barred.argsort(axis=1, kind="stable")[:, :width]
-            self._candidates[missing] = np.take_along_axis(items, places, axis=1)
+            self._items[missing] = np.take_along_axis(items, places, axis=1)
+            self._scores[missing] = np.take_along_axis(scores, places, axis=1)
             missing = missing[barred.sum(axis=1) > items.shape[1] - width]
         if len(missing):
-            self._candidates[missing] = self._ask(self.model, missing, width)[0]
-        candidates: Ints = self._candidates[users]
-        return candidates
+            self._items[missing], self._scores[missing] = self._ask(self.model, missing, width)
+        return self._items[users], self._scores[users]
 
     def _ask(self, model: Model, users: Ints, length: int) -> tuple[Ints, Floats]:
         return model.top_k(users, length, seen=self.setting.seen, allowed=self.setting.available)
 
 
 class ModelLists(ListEvidence):
+    reads_scores = True
+
     def __init__(
         self, maker: ListMaker, validation: Rows | None = None, held_out_count: float = 1
     ) -> None:

@@ -9,6 +9,7 @@ import pytest
 from fairrec.data.job_board import JobBoard
 from fairrec.data.sample import sample_dataset
 from fairrec.pipeline import Start, train
+from fairrec.recommender.export import all_lists
 from fairrec.sources import sampling
 from fairrec.sources.study import milliseconds
 from tests.runs import spec_of
@@ -62,6 +63,25 @@ def test_the_verdict_is_about_the_lists_that_are_served(board, trained):
     assert is_open[lists.item_id].all()
     assert lists.item_id.isin(board.idle_items["item_id"].to_pylist()).any()
     assert f"{is_open.sum()} items that were available" in trained.report()
+
+
+@pytest.mark.parametrize("k", [3, 5])
+def test_shorter_and_longer_lists_are_evened_out_too(board, trained, k):
+    gaps = []
+    for model in replace(trained.model, correction=None), trained.model:
+        lists = pa.concat_tables(all_lists(model, k)).to_pandas()
+        gaps.append(true_gap(board, lists))
+    assert gaps[1] < gaps[0] * 0.6
+
+
+def test_pair_scores_are_corrected_like_lists(trained):
+    [own] = trained.model.recommend(["u0001"], 30)
+    pairs, listed = ([item[name] for item in own["items"]] for name in ("item_id", "score"))
+    corrected, plain = (
+        np.array([pair["score"] for pair in model.score([("u0001", item) for item in pairs])])
+        for model in (trained.model, replace(trained.model, correction=None))
+    )
+    assert np.corrcoef(corrected - plain, listed - plain)[0, 1] > 0.999
 
 
 @pytest.mark.parametrize("name", ["test", "baseline"])

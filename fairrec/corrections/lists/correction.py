@@ -4,9 +4,11 @@ A user with consent has a *lean* toward each group, which is linear in a summary
 An item's score moves by `lean . item_weights[item]`, so two users with one history get the same
 list whatever they disclosed. For a user without consent, see `no_guess`.
 
-Re-ranking reads only the order of the candidates, so it suits any model's scores on any scale.
+The unit of that move is how steeply the user's own scores fall about the k-th place. Of another
+system's candidates only the order is read, which suits any scores on any scale.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, ClassVar, Self
@@ -23,7 +25,7 @@ from fairrec.types import Floats, Ints, Mask
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_BLOCK_USERS = 2**12
+_BLOCK_USERS, _BLOCK_PAIRS = 2**12, 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,8 @@ class ListCorrection(Correction):
     effects: new_items.Effects | None = None
     item_values: Floats | None = None
     """How `item_weights` and then `pull_features` follow from an item's categories and values."""
+    usual_fall: float | None = None
+    """The mean of `falls`, if re-ranking shifts the scores themselves and not their `relevance`."""
 
     def applied_to(self, model: Model) -> Model:
         return _CorrectedModel(model, self)
@@ -89,25 +93,41 @@ class ListCorrection(Correction):
 
     def rerank(self, candidates: Candidates, k: int) -> tuple[Ints, Floats]:
         user, items, given = candidates.user, candidates.items, candidates.scores
-        ladder, consent = relevance(items.shape[1], self.k), self.consent[user]
-        before, known = ladder + 0 * given, items != UNKNOWN
-        shifts = np.zeros(items.shape)
-        if self.user_vectors is not None and self.fold is not None:
-            leans = by_fold(self.user_vectors[user], self.directions, self.fold[user])
-            weights = self.item_weights.take(items, axis=0)
-            shifts = np.einsum("upg,ug->up", weights, leans * consent[:, None]) * known
-        if self.pull_features is not None and not consent.all():
-            near = np.flatnonzero(~consent), slice(no_guess.reach(self.k))
-            features = self.pull_features[items[near]] * known[near][:, :, None]
-            pull = np.asarray(self.pull_targets), np.asarray(self.pull_strengths)
-            shifts[near] = no_guess.shifts(before[near], features, *pull, self.k)
-        after = before + shifts
+        rows = np.arange(len(user))[:, None]
+        if self.usual_fall is None:
+            ladder = relevance(items.shape[1], self.k)
+            after = self._shifted(user, items, ladder + 0 * given)
+            places = top_k.best_places(after, k)
+            return places, _on_scale_of(given, ladder, after[rows, places])
+        given = given.astype(np.float32).astype(np.float64)  # as a run keeps those that it judges
+        fall = falls(given, self.k)[:, None]
+        fall = np.where(fall > 0, fall, self.usual_fall)  # for a short list, or one of ties
+        after = self._shifted(user, items, given / fall)
         places = top_k.best_places(after, k)
-        return places, _on_scale_of(given, ladder, after[np.arange(len(user))[:, None], places])
+        return places, after[rows, places] * fall
+
+    def lean_shifts(self, users: Ints, items: Ints) -> Floats:
+        """Users by places: how far each user's leans move these items."""
+        if self.user_vectors is None or self.fold is None:
+            return np.zeros(items.shape)
+        leans = by_fold(self.user_vectors[users], self.directions, self.fold[users])
+        leans *= self.consent[users, None]
+        shifts: Floats = np.einsum("upg,ug->up", self.item_weights.take(items, axis=0), leans)
+        return shifts * (items != UNKNOWN)
+
+    def _shifted(self, users: Ints, items: Ints, worth: Floats) -> Floats:
+        shifts = self.lean_shifts(users, items)
+        if self.pull_features is not None and not (consent := self.consent[users]).all():
+            near = np.flatnonzero(~consent), slice(no_guess.reach(self.k))
+            features = self.pull_features[items[near]] * (items[near] != UNKNOWN)[:, :, None]
+            pull = np.asarray(self.pull_targets), np.asarray(self.pull_strengths)
+            shifts[near] = no_guess.shifts(worth[near], features, *pull, self.k)
+        return worth + shifts
 
     def rerank_one(self, user: int, items: Ints, scores: Floats, k: int) -> tuple[Ints, Floats]:
         """Gives what `rerank` gives, to within rounding, in a quarter of the NumPy calls."""
-        if self.user_vectors is None or self.fold is None or not self.consent[user]:
+        by_order = self.usual_fall is None and self.consent[user]
+        if self.user_vectors is None or self.fold is None or not by_order:
             return super().rerank_one(user, items, scores, k)
         leans = self.user_vectors[user].dot(self.directions[self.fold[user]])
         shifts = self.item_weights.take(items, axis=0).dot(leans)
@@ -120,7 +140,16 @@ class ListCorrection(Correction):
 
 def depth(fitted_k: int, k: int = 0) -> int:
     """How many of a model's best items are re-ranked into a list of `k`."""
-    return max(6 * fitted_k + 40, k)
+    return max(6 * fitted_k, 2 * k) + 40
+
+
+def falls(scores: Floats, k: int) -> Floats:
+    """For each list, the fall in score about the k-th place that multiplies a rank by e. NaN for a
+    list that is too short to tell."""
+    first, last = k // 2, 2 * k
+    if scores.shape[1] <= last:
+        return np.full(len(scores), np.nan)
+    return (scores[:, first] - scores[:, last]) / math.log((last + 1) / (first + 1))
 
 
 @lru_cache(64)
@@ -128,7 +157,8 @@ def relevance(width: int, k: int) -> Floats:
     """What a candidate in each place is taken to be worth: 1 about the k-th, and more above it.
 
     It rises steeply toward the top, as the chance of a click does. So shifts mostly exchange items
-    near the edge of the list, which costs a third less NDCG than shifting the scores themselves.
+    near the edge of the list. That costs a third less NDCG than shifting the scores themselves,
+    but evens out only the top k as a whole.
     """
     ladder: Floats = 1.2 * k / (np.arange(width) + 0.2 * k)
     return ladder
@@ -167,11 +197,17 @@ class _CorrectedModel(Model):
         return self.model.list_cost
 
     def score(self, users: Ints, items: Ints) -> Floats:
-        """What re-ranking does depends on the other candidates, so a single pair has none of it."""
+        """Re-ranking depends on the other candidates. A single pair moves as it would in a usual
+        list or, where only the order counts, not at all."""
         scores = np.empty(len(users))
         consent = self.correction.consent[users]
         for model, rows in (self.model, ~consent), (self.shifted or self.model, consent):
             scores[rows] = model.score(users[rows], items[rows])
+        if fall := self.correction.usual_fall:
+            for start in range(0, len(users), _BLOCK_PAIRS):
+                block = slice(start, start + _BLOCK_PAIRS)
+                shifts = self.correction.lean_shifts(users[block], items[block, None])
+                scores[block] += fall * shifts[:, 0]
         return scores
 
     def score_average(self, users: Ints, items: Ints) -> Floats:
@@ -233,7 +269,11 @@ class _CorrectedModel(Model):
     def _rerank_one(
         self, correction: ListCorrection, user: int, items: Ints, scores: Floats, k: int
     ) -> tuple[Ints, Floats]:
-        """Padded as in a batch, so that its sums round alike."""
+        if correction.consent[user] and len(items):
+            asked = Candidates(np.array([user]), items[None], scores[None])
+            places, corrected = correction.rerank(asked, k)
+            return items[places[0]], corrected[0]
+        # The pull is padded as in a batch, so that its sums round alike.
         k = min(k, self.shape[1])
         padded = top_k.empty_lists(1, self._candidates(k))
         padded[0][0, : len(items)], padded[1][0, : len(items)] = items, scores

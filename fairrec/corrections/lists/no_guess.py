@@ -11,7 +11,7 @@ from fairrec.logistic import sigmoid
 from fairrec.types import Floats
 
 SOFTNESS = 0.3
-"""The width, in `relevance`, over which an item passes from outside the top k to inside."""
+"""The width, in `falls` or `relevance`, over which an item passes into the top k."""
 NEWTON_STEPS = 5
 MAX_STEP = 1.0
 
@@ -22,7 +22,7 @@ def reach(k: int) -> int:
 
 
 def shifts(scores: Floats, features: Floats, targets: Floats, strengths: Floats, k: int) -> Floats:
-    """Lists by places: what to add to the candidates' `scores`, which are their `relevance`.
+    """Lists by places: what to add to the candidates' `scores`, which are in those units.
 
     `features` is lists by places by features. Each list gets a price for each feature, equal to
     its strength times the excess of the list's mean over the target.

@@ -82,7 +82,10 @@ class ListPath(Path):
 
         # To first order a change of beta moves the distances by `by_feature @ change @ by_group`.
         self._covariance = self._covariance_near_the_edge()
-        fall = 1.0 if evidence.user_vectors is None else _fall(scores, self.k)
+        fall = _usual_fall(scores, self.k)
+        if evidence.user_vectors is None:  # Re-ranking counts in falls.
+            self.start = replace(self.start, usual_fall=fall if evidence.reads_scores else None)
+            fall = 1.0
         self._by_feature = self._covariance / fall
         self._by_group = self.contrast.T @ leans
         self._overall = weight @ self._means(self.base, self.base != NO_ITEM) / (weight.sum() or 1)
@@ -218,7 +221,7 @@ class ListPath(Path):
 
     def _covariance_near_the_edge(self) -> Floats:
         """Items trade places about the k-th, so a shift of one feature's scores moves each
-        feature's mean by their covariance there, over the `_fall` of the scores."""
+        feature's mean by their covariance there, over the fall of the scores."""
         features, near = self.features, self.base[:, self.k // 2 : 2 * self.k + 1]
         frequency = np.bincount(near[near != NO_ITEM], minlength=features.shape[0]) / near.size
         mean = frequency @ features
@@ -227,8 +230,8 @@ class ListPath(Path):
         return covariance
 
 
-def _fall(scores: Floats, k: int) -> float:
-    """The mean fall in score about the k-th place that multiplies a rank by e."""
+def _usual_fall(scores: Floats, k: int) -> float:
+    """The mean of `falls`. A short list counts as far as it goes."""
     first, last = k // 2, 2 * k
     fall = (scores[:, first] - np.fmin.reduce(scores[:, : last + 1], axis=1)).clip(0)
     return max(float(np.nan_to_num(fall).mean() / np.log((last + 1) / (first + 1))), 1e-9)
