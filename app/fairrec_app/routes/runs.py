@@ -54,6 +54,8 @@ class RunView(JobView):
     experiment_id: str | None
     spec: RunSpec
     """The settings, with every default resolved. What a file decides comes once it is read."""
+    options: dict[str, Any] | None
+    """How the uploaded file was to be read, in a run that corrects another system's model."""
     file: FileProfile | None
     """How the uploaded file was read, in a run that corrects another system's model."""
     result: RunResult | None
