@@ -22,10 +22,10 @@ from fairrec_app.store.audits import AuditJob
 from fairrec_app.store.database import transaction
 from fairrec_app.store.jobs import UNFINISHED, Job
 from fairrec_app.store.monitor import (
-    FLUSH_SECONDS,
     Monitor,
     ServedBatch,
     ask_for_flush,
+    await_flush,
     read_batches,
     unexpired,
 )
@@ -129,7 +129,7 @@ def recent_requests(alias: Alias) -> pa.Table:
     with transaction() as session:
         if not ask_for_flush(session, Monitor.alias_id == alias.id):
             return as_candidates(records.SCHEMA.empty_table())
-    time.sleep(FLUSH_SECONDS)
+    await_flush(time.time(), alias.id)
     found, size = [records.SCHEMA.empty_table()], 0
     with transaction() as session:
         monitor = session.get(Monitor, alias.id)

@@ -92,7 +92,8 @@ def check_served(
         first = next(iter(targets.values())).group_model
         result.users = count_users(first.membership, period.users)
         result.reconstruction = first.reconstruction.quality
-        notes += [_WIDER.format(1 / false_alarm_rate), *judge.notes]
+        evaluation.assumption = f"{evaluation.assumption} {_WIDER.format(1 / false_alarm_rate)}"
+        notes += judge.notes
     for target in targets.values():
         notes += group_notes(target.group_model, target.criterion.spec.columns)
     result.notes = list(dict.fromkeys(notes))

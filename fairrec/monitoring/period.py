@@ -16,6 +16,7 @@ from fairrec.registry import criterion_class
 from fairrec.results import DataSummary
 from fairrec.sources.outside_file import fingerprint, with_idle_users, with_items_of
 from fairrec.spec import AuditSpec, Requirement
+from fairrec.types import Ints
 
 
 class Period:
@@ -97,7 +98,7 @@ class Period:
     def unfilled(self) -> Statistics:
         """The share of the places that each user's lists were asked for and that stayed empty."""
         sample, n_users = self.samples["lists"], self.dataset.n_users
-        user, places = sample.users_in(self.dataset), sample.table["places"].to_numpy().clip(1)
+        user, places = sample.users_in(self.dataset), _places(sample).clip(1, self.spec.k)
         empty = (1 - records.lengths_of(sample.table["items"]) / places).clip(0)
         counts = np.bincount(user, minlength=n_users).astype(np.float64)
         return Statistics((np.bincount(user, empty, n_users) / counts.clip(1))[:, None], counts)
@@ -131,8 +132,14 @@ class Period:
             if unknown := len(sample) - len(self.samples[about]):
                 notes.append(
                     f"{unknown:,} of {len(sample):,} {about} were for users whom the dataset does "
-                    "not have, and were left out."
+                    "not have. They were left out, and the verdict does not cover them."
                 )
+        lists, k = self.samples.get("lists"), self.spec.k
+        if lists and (longer := np.count_nonzero(_places(lists) > k)):
+            notes.append(
+                f"{longer:,} of {len(lists):,} lists were longer than the run's `k`. Only their "
+                f"first {k} places were judged. To cover more, train with a larger `k`."
+            )
         return notes
 
     def _output(self, samples: dict[str, Sample]) -> Output:
@@ -146,6 +153,11 @@ class Period:
 def subject_of(requirement: Requirement) -> str:
     """`lists` or `scores`."""
     return criterion_class(requirement.criterion or "").about
+
+
+def _places(sample: Sample) -> Ints:
+    places: Ints = sample.table["places"].to_numpy()
+    return places
 
 
 def _needs_labels(requirement: Requirement) -> bool:

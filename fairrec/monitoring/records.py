@@ -21,7 +21,7 @@ SCHEMA = pa.schema(
         "time": pa.float64(),  # in seconds since 1970
         "draw": pa.float32(),  # uniform from 0 to 1; a sample is the rows with the lowest
         "places": pa.int32(),  # how many items were asked for
-        "items": _IDS,  # best first
+        "items": _IDS,  # best first, and only as many as are judged
         "scores": _NUMBERS,  # null where only the list is judged
         "candidates": _IDS,  # what another system's model sent to be re-ranked, or null
         "candidate_scores": _NUMBERS,  # null if their order was the ranking
@@ -36,9 +36,9 @@ Row: TypeAlias = tuple[object, ...]
 _item_id, _score = itemgetter("item_id"), itemgetter("score")
 
 
-def list_row(answer: Recommendations, time: float, draw: float, k: int) -> Row:
-    """The first `k` places of a list."""
-    items = (*map(_item_id, answer["items"][:k]),)
+def list_row(answer: Recommendations, time: float, draw: float, k: int, kept: int) -> Row:
+    """The first `kept` places of a list that was asked for `k`."""
+    items = (*map(_item_id, answer["items"][:kept]),)
     return answer["user_id"], time, draw, k, items, None, None, None
 
 
@@ -50,13 +50,14 @@ def reranked_row(
     answer: Recommendations,
     time: float,
     draw: float,
-    k: int,
+    k: int | None,
+    kept: int,
     candidates: Sequence[Any],
     *,
     with_scores: bool,
 ) -> Row:
-    """The first `k` places of a re-ranked list, and the candidates that it was chosen from."""
-    items = answer["items"][:k]
+    """As `list_row`, for a re-ranked list with the candidates that it was chosen from."""
+    items, places = answer["items"][:kept], k or len(candidates)
     scored = bool(candidates) and candidates[0].get("score") is not None
     if len(candidates) > MAX_CANDIDATES:
         best = nlargest(MAX_CANDIDATES, candidates, _score) if scored else candidates
@@ -65,7 +66,7 @@ def reranked_row(
         answer["user_id"],
         time,
         draw,
-        min(k, len(candidates)) or k,
+        places,
         (*map(_item_id, items),),
         (*map(_score, items),) if with_scores else None,
         (*map(_item_id, candidates),),

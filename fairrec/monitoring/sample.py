@@ -34,7 +34,7 @@ class Sample:
     @classmethod
     def of_lists(cls, lists: Iterable[Recommendations], k: int) -> Self:
         """All of these lists, as `Recommender.recommend` gives them when it is asked for `k`."""
-        rows = [records.list_row(each, time.time(), 0.0, k) for each in lists]
+        rows = [records.list_row(each, time.time(), 0.0, k, k) for each in lists]
         return cls(records.as_table(rows), len(rows))
 
     @classmethod

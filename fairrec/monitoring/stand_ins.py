@@ -54,5 +54,6 @@ def _reranked(model: Recommender, row: dict[str, Any]) -> records.Row:
     items: list[Any] = [{"item_id": item_id} for item_id in row["candidates"]]
     for item, score in zip(items, row["candidate_scores"] or (), strict=False):
         item["score"] = score
-    [result] = model.rerank([{"user_id": row["user_id"], "items": items}], row["places"])
-    return records.reranked_row(result, 0.0, 0.0, row["places"], items, with_scores=True)
+    k = len(row["items"])
+    [result] = model.rerank([{"user_id": row["user_id"], "items": items}], k)
+    return records.reranked_row(result, 0.0, 0.0, k, k, items, with_scores=True)

@@ -114,6 +114,14 @@ def test_what_cannot_stand_for_the_service_does_not_pass(fair):
     assert "no requirement" in reason(user, items, spec=AuditSpec())
 
 
+def test_a_pass_says_that_it_does_not_cover_the_ends_of_longer_lists(fair):
+    table = fair.sample(*same_for_all(fair, 400)).table
+    asked = table.set_column(3, "places", pa.array([50, K] * 200, pa.int32()))
+    checked = check_served(fair.dataset, SPEC, lists=Sample(asked, 400))
+    assert checked.summary.verdict == "pass"
+    assert "200 of 400 lists were longer" in checked.result.notes[0]
+
+
 def test_lists_for_strangers_do_not_pass(fair):
     table = fair.sample(*same_for_all(fair, 400)).table
     strangers = table.set_column(0, "user_id", [[f"visitor{n}" for n in range(400)]])
@@ -186,7 +194,7 @@ def test_the_gap_among_users_who_withdrew_their_consent_is_not_taken_for_the_oth
 def test_recorded_requests_become_the_candidates_that_were_sent():
     def row(user_id, items):
         answer = {"user_id": user_id, "items": []}
-        return records.reranked_row(answer, 2.0, 0.0, 1, items, with_scores=False)
+        return records.reranked_row(answer, 2.0, 0.0, 1, 1, items, with_scores=False)
 
     scored = [{"item_id": id_, "score": s} for id_, s in [(7, 1), (" b ", 2.5), ("7", 3.0)]]
     first, second = row("u\ud800", scored), row("u2", [{"item_id": "z"}, {"item_id": "a"}])

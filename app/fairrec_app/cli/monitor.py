@@ -15,6 +15,7 @@ from fairrec_app.cli.terminal import note, print_fields, print_table, say, statu
 
 if TYPE_CHECKING:
     from fairrec.client.monitor import Check, Monitor
+    from fairrec.monitoring.results import CheckedRequirement
 
 monitor = typer.Typer(
     name="monitor", help="Record what an alias serves, and check it.", no_args_is_help=True
@@ -101,25 +102,31 @@ def _print_monitor(shown: "Monitor") -> None:
 
 
 def _print_check(job: "Check") -> None:
-    from fairrec_app.cli.views import interval
-
     print_fields({"Id": job.id, "Verdict": status(job.verdict or job.state), "Run": job.run_id})
     if not (job.check and job.result):
         return
     for name, volume in ("Lists", job.check.lists), ("Scores", job.check.scores):
         if volume.served:
             say(f"{name}: {volume.served:,} served, {volume.judged:,} judged")
-    rows = []
-    for each in job.check.requirements:
-        figure, bound = each.gap, f"gap at most {each.tolerance or 0:g}"
-        if not each.tolerance:
-            figure, bound = each.ratio, f"ratio at least {each.min_ratio:g}"
-        found = interval(figure, 3) if figure else "not measured"
-        rows.append([f"{each.criterion} by {each.groups}", status(each.verdict), bound, found])
+    rows = ([f"{r.criterion} by {r.groups}", *_judged(r)] for r in job.check.requirements)
     print_table(["Requirement", "Verdict", "Bound", "Found"], rows)
     reasons = [each.reason for each in job.check.requirements if each.gap and each.reason]
     for remark in dict.fromkeys(reasons + job.result.notes):
         say(remark, "dim")
+
+
+def _judged(requirement: "CheckedRequirement") -> list[object]:
+    from fairrec.registry import criterion_class
+    from fairrec.report.numbers import RATIO, Scale
+
+    if bound := requirement.tolerance:
+        scale = Scale.around(bound, is_share=criterion_class(requirement.criterion).is_share)
+        limit, figure = f"gap at most {scale.gap(bound)}", requirement.gap
+    else:
+        bound, scale = requirement.min_ratio, RATIO
+        limit, figure = f"ratio at least {bound:g}", requirement.ratio
+    found = figure and scale.telling_apart(bound, (figure.low, figure.high)).with_span(figure)
+    return [status(requirement.verdict), limit, found or "not measured"]
 
 
 def _print_series(found: Sequence["Check"]) -> None:

@@ -1,6 +1,6 @@
 """Audits of another system's scores or lists."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Form, Query, UploadFile
 
@@ -31,6 +31,8 @@ class AuditView(JobView):
     dataset_id: str
     spec: AuditSpec
     """The settings. What the file decides is filled in once it has been read."""
+    options: dict[str, Any] | None
+    """How the uploaded file was to be read."""
     file: FileProfile | None
     result: AuditResult | None
     verdict: Verdict | None

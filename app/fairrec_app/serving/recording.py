@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from prometheus_client import Counter
-from sqlalchemy import select, update
+from sqlalchemy import delete, select, update
 
 from fairrec.monitoring import records
 from fairrec.recommender import PairScore, Recommendations
@@ -29,7 +29,7 @@ from fairrec_app.serving.targets import Target
 from fairrec_app.store.aliases import Use
 from fairrec_app.store.database import new_id, transaction
 from fairrec_app.store.erasures import Tombstones
-from fairrec_app.store.monitor import POLL_SECONDS, Monitor, ServedBatch, Watch
+from fairrec_app.store.monitor import POLL_SECONDS, Monitor, ServedBatch, Unwritten, Watch
 
 HOUR = 3600
 BATCH_SECONDS = 10
@@ -49,8 +49,8 @@ def record(target: Target, lists: Sequence[Recommendations], k: int) -> None:
     """
     if target.monitor:
         share, drawn = recorder.draw(target.monitor, "lists", lists)
-        at, k = time.time(), min(k, target.k)
-        rows = [records.list_row(each, at, draw, k) for each, draw in drawn]
+        at = time.time()
+        rows = [records.list_row(each, at, draw, k, target.k) for each, draw in drawn]
         recorder.add(target, "lists", len(lists), share, rows)
 
 
@@ -70,10 +70,9 @@ def record_reranked(
     if target.monitor and (about := target.reranks):
         share, drawn = recorder.draw(target.monitor, about, [result])
         of_scores = about == "scores"
-        most = records.MAX_CANDIDATES if of_scores else target.k
-        at, k = time.time(), min(k or most, most)
+        at, kept = time.time(), records.MAX_CANDIDATES if of_scores else target.k
         rows = [
-            records.reranked_row(result, at, draw, k, candidates, with_scores=of_scores)
+            records.reranked_row(result, at, draw, k, kept, candidates, with_scores=of_scores)
             for _, draw in drawn
         ]
         recorder.add(target, about, 1, share, rows)
@@ -119,6 +118,7 @@ class Recorder:
         self._flushes: dict[str, int] = {}
         """By alias, the monitor's `flushes` when this process last acted on it."""
         self._erased: dict[tuple[str, str], tuple[int, Tombstones]] = {}
+        self._id, self._announced = new_id("process"), dict[str, float]()
         self._random = np.random.default_rng()
 
     def draw(
@@ -178,11 +178,29 @@ class Recorder:
             try:
                 if self._open:
                     self._close_due(everything)
-                while self._closed:
+                self._announce()
+                for _ in range(len(self._closed)):
                     self._write_first()
+                self._announce()
             except DATABASE_DOWN:
                 while sum(len(batch.rows) for batch in self._closed) > MAX_WAITING:
                     LOST.inc(len(self._closed.pop(0).rows))
+            except Exception as error:  # The thread must outlive it, and tries again.
+                log("served lists not recorded yet", cause=type(error).__name__)
+
+    def _announce(self) -> None:
+        """Keep this process's `Unwritten` rows true."""
+        with self._adding:
+            held = sorted([*self._closed, *self._open.values()], key=lambda each: -each.first_at)
+        oldest = {batch.alias_id: batch.first_at for batch in held}
+        if oldest != self._announced:
+            with transaction() as session:
+                session.execute(delete(Unwritten).filter_by(process_id=self._id))
+                session.add_all(
+                    Unwritten(process_id=self._id, alias_id=alias_id, first_at=first_at)
+                    for alias_id, first_at in oldest.items()
+                )
+            self._announced = oldest
 
     def _close_due(self, everything: bool) -> None:
         with transaction() as session:

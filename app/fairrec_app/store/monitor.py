@@ -18,8 +18,10 @@ from fairrec_app.store.datasets import DatasetJob
 DAY = 86_400
 POLL_SECONDS = 0.1
 """How often an API process that holds unwritten lists looks whether they are wanted."""
-FLUSH_SECONDS = 3 * POLL_SECONDS
-"""How long API processes are given to write them, once they are."""
+NOTICE_SECONDS = 2.5 * POLL_SECONDS
+"""By then it has also said that it holds them."""
+PATIENCE_SECONDS = 20
+"""A process that has held lists for longer is taken to have been killed."""
 
 
 class Monitor(Base):
@@ -61,6 +63,16 @@ class ServedBatch(Base):
     """As `fairrec.monitoring.records.pack` writes them."""
 
 
+class Unwritten(Base):
+    """An API process holds lists of an alias in memory. Whoever needs them waits for this to go."""
+
+    __tablename__ = "unwritten_lists"
+
+    process_id: Mapped[str] = mapped_column(primary_key=True)
+    alias_id: Mapped[str] = mapped_column(primary_key=True)
+    first_at: Mapped[float]
+
+
 @dataclass(frozen=True)
 class Watch:
     """What the request path needs to know of a monitor."""
@@ -83,6 +95,18 @@ def ask_for_flush(session: Session, which: ColumnElement[bool]) -> bool:
     return bool(session.scalars(asking.returning(Monitor.alias_id)).all())
 
 
+def await_flush(asked_at: float, alias_id: str | None = None) -> None:
+    """After `ask_for_flush` has committed, wait until what had been served by then is stored."""
+    time.sleep(min(max(asked_at + NOTICE_SECONDS - time.time(), 0), NOTICE_SECONDS))
+    held = select(Unwritten.process_id).where(Unwritten.first_at <= asked_at).limit(1)
+    held = held.filter_by(alias_id=alias_id) if alias_id else held
+    while True:
+        with transaction() as session:
+            if not session.scalar(held.where(Unwritten.first_at > time.time() - PATIENCE_SECONDS)):
+                return
+        time.sleep(POLL_SECONDS / 4)
+
+
 def unexpired(monitor: Monitor) -> ColumnElement[bool]:
     """The monitor's batches that may still be read."""
     return (ServedBatch.alias_id == monitor.alias_id) & (ServedBatch.first_at > _oldest(monitor))
@@ -103,6 +127,9 @@ def expire_served() -> None:
         monitors = session.scalars(select(Monitor)).all()
         first_ids = set(session.scalars(select(ServedBatch.first_id).distinct()))
         first_ids.difference_update(session.scalars(select(DatasetJob.first_id)))
+        abandoned = Unwritten.first_at < time.time() - 10 * PATIENCE_SECONDS
+        if session.scalar(select(Unwritten.process_id).where(abandoned).limit(1)):
+            session.execute(delete(Unwritten).where(abandoned))
     expired = [
         (ServedBatch.alias_id == monitor.alias_id) & (ServedBatch.first_at <= _oldest(monitor))
         for monitor in monitors

@@ -6,7 +6,7 @@ from sqlalchemy import select, true
 
 from fairrec.monitoring import records
 from fairrec_app.store.database import transaction
-from fairrec_app.store.monitor import FLUSH_SECONDS, ServedBatch, ask_for_flush
+from fairrec_app.store.monitor import ServedBatch, ask_for_flush, await_flush
 from fairrec_worker.erasure.state import Erasure
 
 AT_A_TIME = 100
@@ -20,7 +20,7 @@ def erase(erasure: Erasure) -> None:
     with transaction() as session:
         if not ask_for_flush(session, true()):
             return
-    time.sleep(FLUSH_SECONDS)
+    await_flush(time.time())
     first_id, after = erasure.job.first_id, ""
     batches = select(ServedBatch.id, ServedBatch.rows).order_by(ServedBatch.id).limit(AT_A_TIME)
     batches = batches.where(ServedBatch.first_id == first_id if first_id else true())

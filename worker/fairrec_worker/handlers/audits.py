@@ -1,5 +1,6 @@
 """Judge an uploaded file of scores or lists."""
 
+from fairrec.data.erasure import erase
 from fairrec.pipeline import settle_and_audit
 from fairrec.progress import Progress
 from fairrec.reading.options import FileOptions
@@ -8,6 +9,7 @@ from fairrec.spec import AuditSpec
 from fairrec_app import jobs
 from fairrec_app.store.audits import AuditJob
 from fairrec_app.store.datasets import DatasetJob
+from fairrec_app.store.events import withdrawn_users
 from fairrec_worker.attempt import Attempt
 from fairrec_worker.handlers import checks
 from fairrec_worker.handlers.datasets import erased_users_unnamed, limits
@@ -18,7 +20,9 @@ def handle(job: AuditJob, attempt: Attempt) -> None:
         checks.handle(job, attempt)
         return
     source = jobs.succeeded(DatasetJob, job.dataset_id)
-    dataset = source.load()
+    # A withdrawal of consent also holds for the versions from before it was posted.
+    withdrawn = withdrawn_users(source.first_id, source.changes_through)
+    dataset = erase(source.load(), withdrawn, "consent")
     attempt.report(Progress(fraction=0, stage="reading"))
     with erased_users_unnamed(source.first_id):
         options = FileOptions.model_validate(job.options)

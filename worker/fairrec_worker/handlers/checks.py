@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import select, update
 
-from fairrec.data.erasure import erase
+from fairrec.data.dataset import Dataset
 from fairrec.errors import FairrecError
 from fairrec.monitoring.check import check_served
 from fairrec.monitoring.sample import Sample
@@ -16,28 +16,28 @@ from fairrec_app import jobs
 from fairrec_app.store.audits import AuditJob
 from fairrec_app.store.database import transaction
 from fairrec_app.store.datasets import DatasetJob, versions
-from fairrec_app.store.events import withdrawn_users
+from fairrec_app.store.events import Pruned
 from fairrec_app.store.jobs import UNFINISHED, Job
 from fairrec_app.store.monitor import (
     DAY,
-    FLUSH_SECONDS,
     Monitor,
     ServedBatch,
+    await_flush,
     read_batches,
     unexpired,
 )
 from fairrec_app.store.runs import RunJob
 from fairrec_worker.attempt import Attempt
+from fairrec_worker.handlers.datasets import with_changes
 
 
 def handle(job: AuditJob, attempt: Attempt) -> None:
     attempt.report(Progress(fraction=0, stage="reading"))
-    version = _latest_version(job, attempt)
-    withdrawn = withdrawn_users(version.first_id, version.changes_through)
-    dataset, model = erase(version.load(), withdrawn, "consent"), _model_of(job)
-    time.sleep(min(max(job.created_at.timestamp() + FLUSH_SECONDS - time.time(), 0), FLUSH_SECONDS))
+    first_id, dataset = _latest_data(job, attempt)
+    model = _model_of(job)
+    await_flush(job.created_at.timestamp(), job.alias_id)
     monitor, taken = _take_batches(job, attempt)
-    own = [batch for batch in taken if batch.first_id == version.first_id]
+    own = [batch for batch in taken if batch.first_id == first_id]
     lists = _sample([batch for batch in own if batch.about == "lists"])
     scores = _sample([batch for batch in own if batch.about == "scores"])
     attempt.report(Progress(fraction=0.3, stage="audit"))
@@ -58,6 +58,16 @@ def handle(job: AuditJob, attempt: Attempt) -> None:
         job.result = checked.result.model_dump(mode="json")
         job.check = checked.summary.model_dump(mode="json")
         job.verdict = checked.summary.verdict
+
+
+def _latest_data(job: AuditJob, attempt: Attempt) -> tuple[str, Dataset]:
+    version = _latest_version(job, attempt)
+    try:
+        return version.first_id, with_changes(version)
+    except Pruned:  # A newer version has just taken over the posted changes.
+        if _latest_version(job, attempt).id == version.id:
+            raise
+        return _latest_data(job, attempt)
 
 
 def _latest_version(job: AuditJob, attempt: Attempt) -> DatasetJob:

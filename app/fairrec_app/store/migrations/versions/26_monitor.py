@@ -36,6 +36,12 @@ def upgrade() -> None:
         sa.Index(None, "alias_id", "judged"),
         sa.Index(None, "alias_id", "first_at"),
     )
+    op.create_table(
+        "unwritten_lists",
+        sa.Column("process_id", sa.String(), primary_key=True),
+        sa.Column("alias_id", sa.String(), primary_key=True),
+        sa.Column("first_at", sa.Double(), nullable=False),
+    )
     op.add_column("audits", sa.Column("alias_id", sa.String(), index=True))
     op.add_column("audits", sa.Column("run_id", sa.String()))
     op.add_column(
