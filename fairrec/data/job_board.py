@@ -1,6 +1,6 @@
 """A generated job board that lives from day to day, for the demo, the docs, tests and benchmarks.
 
-Each user has a taste for some fields and levels, and tends to open next a job like the last one.
+Each user has a taste for some fields and levels, and tends to open next a job by the same employer.
 Jobs draw most attention while they are new, and most expire. The planted unfairness is that women
 and men lean towards different fields, and that the women's fields pay less. A model that follows
 the events therefore shows the two groups different fields, and shows women lower salaries.
@@ -25,6 +25,10 @@ DAY = 86_400_000
 KINDS = ["apply", "impression", "save", "view"]
 APPLY, IMPRESSION, SAVE, VIEW = range(len(KINDS))
 VIEWS_A_VISIT = 3.0
+JOBS_AN_EMPLOYER = 20
+SD = 0.3
+STAYING = 0.4
+"""The chance that a user next opens another job of the same employer."""
 BIAS = 0.5
 """Scales how far the groups lean apart, to a gap that the default accuracy budget can close."""
 LASTING_SHARE = 0.3
@@ -188,17 +192,17 @@ class JobBoard:
 
     def _simulate(self, days: int) -> Iterator[Columns]:
         random, people, jobs = np.random.default_rng([self.seed, 2]), self._people, self._jobs
-        taste, last_role = people.taste(0), np.full(self.users, -1)
+        taste, last_employer = people.taste(0), np.full(self.users, -1)
         viewed = np.array([-1])
         for day in range(days):
             if day - self.days == self.drift_day:
-                taste, last_role = people.taste(self.drift), np.full(self.users, -1)
+                taste, last_employer = people.taste(self.drift), np.full(self.users, -1)
             user = np.repeat(np.arange(self.users), random.poisson(people.visits_a_day))
             clock = self._moment(day) + 1000 * random.integers(20 * 3600, size=len(user))
             steps, attention = [], jobs.attention(day)
             for _ in range(20):
-                item = jobs.choose(random, attention, taste[user], last_role[user])
-                last_role[user] = jobs.role[item]
+                item = jobs.choose(random, attention, taste[user], last_employer[user])
+                last_employer[user] = jobs.employer[item]
                 steps.append((user, item, clock))
                 stays = random.random(len(user)) > 1 / VIEWS_A_VISIT
                 user, clock = user[stays], clock[stays] + 1000 * random.integers(200, 600)
@@ -215,7 +219,7 @@ class _People:
         random, users = np.random.default_rng([board.seed, 0]), board.users
         self.woman: Mask = random.random(users) < 0.4
         age = np.clip(18 + random.gamma(4, 5, users), 18, 70).astype(int)
-        self._odds = random.normal(0, 0.45, (users, len(TRADES), 1))
+        self._odds = random.normal(0, SD, (users, len(TRADES), 1))
         self._odds = self._odds + random.normal(0, 0.9, (users, 1, len(LEVELS)))
         self._odds += BIAS * np.outer(self.woman - 0.5, list(LEANING.values()))[:, :, None]
         self._odds += np.outer((age - 38) / 15, [-1, 0, 1])[:, None, :]
@@ -246,15 +250,16 @@ class _Jobs:
             board.days + (number - board.items) / rate,
         ).astype(int)
         # A row for each job, so that `further_days` changes none of the earlier ones.
-        draws = np.random.default_rng([board.seed, 1]).random((count, 4))
+        draws = np.random.default_rng([board.seed, 1]).random((count, 5))
         self.closes = np.where(number < lasting, np.inf, self.opens + 25 + (50 * draws[:, 0]) // 1)
         self.appeal = np.exp(2 * draws[:, 1])
         level, field = np.divmod(number % NICHES, len(TRADES))
         self.niche = field * len(LEVELS) + level
-        self.role = field * 3 + (3 * draws[:, 2]).astype(int)
+        roles = field * 3 + (3 * draws[:, 2]).astype(int)
+        self.employer = (max(board.items // JOBS_AN_EMPLOYER, 2) * draws[:, 4]).astype(int)
         pay = np.array([trade.salary for trade in TRADES.values()])[field]
         pay = pay * (0.8 + 0.25 * level) * (0.9 + 0.2 * draws[:, 3])
-        jobs = list(zip(level, (ROLES[role] for role in self.role), strict=True))
+        jobs = list(zip(level, (ROLES[role] for role in roles), strict=True))
         self.table = pa.table(
             {
                 "item_id": numbered_ids("job", count, len(str(board.items))),
@@ -276,13 +281,15 @@ class _Jobs:
         return np.where(is_open, self.appeal * freshness, 0)
 
     def choose(
-        self, random: np.random.Generator, attention: Floats, taste: Floats, last_role: Ints
+        self, random: np.random.Generator, attention: Floats, taste: Floats, last_employer: Ints
     ) -> Ints:
-        """The job that each visitor opens next: often in the last one's role, else by taste."""
+        """The job that each visitor opens next: often by the last one's employer, else by taste."""
         niche = (random.random((len(taste), 1), np.float32) > taste).sum(axis=1)
         by_taste = _draw(random, attention, self.niche, niche)
-        by_role = _draw(random, attention, self.role, last_role)
-        return np.where((last_role >= 0) & (random.random(len(taste)) < 0.4), by_role, by_taste)
+        by_employer = _draw(random, attention, self.employer, last_employer)
+        return np.where(
+            (last_employer >= 0) & (random.random(len(taste)) < STAYING), by_employer, by_taste
+        )
 
 
 def _draw(random: np.random.Generator, attention: Floats, group: Ints, wanted: Ints) -> Ints:

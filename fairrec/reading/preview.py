@@ -2,10 +2,7 @@
 
 from typing import Literal
 
-import pyarrow as pa
-
-from fairrec.errors import FairrecError
-from fairrec.reading.cells.answers import CONSENT
+from fairrec.data.overview import NO_IDS
 from fairrec.reading.cells.text import as_text
 from fairrec.reading.files.layout import SPELLINGS
 from fairrec.reading.files.source import Source, open_source
@@ -54,19 +51,15 @@ def preview_file(file: Source, part: FilePart, options: FileOptions | None = Non
         rows = next(batches, layout.table([]))[:SHOWN_ROWS]
     columns = []
     for at, role in enumerate(upload.guesses or []):
-        name, cells = layout.header and layout.header[at], _cells(rows[str(at)])
-        is_known = role in SPELLINGS[part] or role == CONSENT
+        # A column of records has been left out, as it would be by an upload.
+        is_read = str(at) in rows.column_names
+        name = layout.header[at] if layout.header else None
+        cells = as_text(rows[str(at)]) if is_read else NO_IDS
+        is_known = role in SPELLINGS[part]
         about_users = part != "items" and not is_known
         personal = about_users and (is_personal(role or "") or holds_addresses(cells))
-        is_used = is_known or not (personal or part == "scores")
+        is_used = is_read and (is_known or not (personal or part == "scores"))
         values = [cell[:SHOWN_CHARACTERS] for cell in cells.to_pylist()]
         role = (role or None) if is_used else None
         columns.append(ColumnPreview(name=name, role=role, personal=personal, values=values))
     return Preview(format=upload.report.format, header=layout.header is not None, columns=columns)
-
-
-def _cells(column: pa.ChunkedArray) -> pa.Array:
-    try:
-        return as_text(column)
-    except FairrecError:  # A nested or binary column, which the user can still choose to skip.
-        return pa.repeat(f"({column.type})", len(column))

@@ -11,13 +11,16 @@ from pathlib import Path
 import pytest
 
 from tests.servers import S3, Proxy, eventually
-from tests.service import FAIR, QUICK, Api, Stack, erase, flip_a_bit, new_stack, path_of
+from tests.service import FAIR, QUICK, Api, Stack, append, erase, flip_a_bit, new_stack, path_of
 
 LIST = "/v1/models/live/recommendations?user_id=u002"
 
 
 def promote(api, files):
-    dataset = api.upload(files)
+    """The version that is served needs the files of one that has been deleted."""
+    first = api.upload({part: files[part] for part in ("interactions", "users")})
+    dataset = api.finish(append(api, first, items=files["items"].read_text()))
+    api.delete(path_of(first)).raise_for_status()
     run = api.train(dataset, "posterior", **FAIR, **QUICK)
     api.put("/v1/aliases/live", json={"run_id": run["id"], "reason": "a test"}).raise_for_status()
     return dataset, run

@@ -3,10 +3,11 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+import pyarrow.parquet as pq
 import pytest
 
 from tests.servers import eventually
-from tests.service import Api, new_stack, path_of, refusal
+from tests.service import QUICK, Api, erase, new_stack, path_of, refusal
 
 USERS = [f"u{number}" for number in range(12)]
 ROWS = "user_id,item_id\n" + "".join(f"{user},i0\n" for user in USERS)
@@ -47,6 +48,93 @@ def test_a_dataset_that_was_never_read_takes_no_append(api):
     failed = api.wait(api.post_dataset({"interactions": "user_id,item_id\n"}))
     assert refusal(append(api, failed, interactions=ROWS)) == (409, "dataset_not_ready")
     assert len(api.get("/v1/datasets", params={"first_id": failed["id"]}).json()["items"]) == 1
+
+
+def stored_parts(stack, versions):
+    """The versions whose events are on disk, each with the size of its files."""
+    sizes = {each["id"]: sum(f.stat().st_size for f in stack.files_of(each)) for each in versions}
+    return {id: size for id, size in sizes.items() if size}
+
+
+def test_an_append_stores_only_itself_and_any_version_may_be_deleted(stack, api, small_files):
+    first = api.upload(small_files)
+    row = "user_id,item_id,rating,timestamp\n{},job01,5,1800000000\n".format
+    second, third = (api.finish(append(api, first, interactions=row(user))) for user in "xy")
+    assert second["profile"]["added"] == {
+        "interactions": 1,
+        "users": 1,
+        "items": 0,
+        "posted_events": 0,
+    }
+    made = first, second, third
+    sizes = stored_parts(stack, made)
+    assert sizes[third["id"]] < sizes[first["id"]] / 3
+
+    for version in first, second:
+        assert api.delete(path_of(version)).status_code == 204
+        assert api.get(path_of(version)).status_code == 404
+    assert stored_parts(stack, made) == sizes
+    rows = first["profile"]["interactions"]
+    assert api.train(third, **QUICK)["result"]["data"]["interactions"] == rows + 2
+    fourth = api.finish(append(api, first, users=consent(["x"], "no")))
+    assert fourth["profile"]["interactions"] == rows + 2
+
+    for run in api.get("/v1/runs", params={"dataset_id": third["id"]}).json()["items"]:
+        api.delete(path_of(run))
+    for version in third, fourth:
+        assert api.delete(path_of(version)).status_code == 204
+    eventually(lambda: not stored_parts(stack, [*made, fourth]))
+
+
+def test_the_parts_of_deleted_versions_are_merged_and_erased_from(stack, api):
+    first = api.upload({"interactions": ROWS})
+    rows = (f"user_id,item_id\nu0,i{number}\ngnu-41,i{number}\n" for number in range(1, 12))
+    made = [
+        first,
+        *[api.finish(sent) for sent in [append(api, first, interactions=r) for r in rows]],
+    ]
+    with ThreadPoolExecutor(len(made)) as threads:
+        assert {r.status_code for r in threads.map(api.delete, map(path_of, made[:-1]))} == {204}
+    made.append(api.finish(append(api, first, users=consent(["u0"], "no"))))
+    assert rows_and_refusals(made[-1]) == (12 + 22, 1)
+    eventually(lambda: len(stored_parts(stack, made)) <= 4)
+
+    receipt = api.finish(erase(api, made[-1], "gnu-41"))["receipt"]
+    assert receipt["datasets"] == [version["id"] for version in made[-2:]]
+    assert [rows_and_refusals(api.read(each)) for each in made[-2:]] == [(23, 0), (23, 1)]
+    tables = [pq.read_table(file) for each in made for file in stack.files_of(each)]
+    assert "gnu-41" not in str([table.to_pydict() for table in tables])
+
+
+def test_a_version_needs_no_files_if_something_was_posted(api):
+    first = api.upload({"interactions": ROWS, "users": consent(["u0"], "no")})
+    url = path_of(first)
+    assert refusal(api.post(f"{url}/versions")) == (422, "missing_file")
+    event = {"user_id": "new", "item_id": "i0", "event": "Apply"}
+    api.post(f"{url}/events", json={"events": [event]}).raise_for_status()
+    profile = api.finish(api.post(f"{url}/versions"))["profile"]
+    assert (profile["events"], profile["added"]["posted_events"]) == (
+        {"apply": 1, "interaction": 12},
+        1,
+    )
+
+    allowing = {"users": [{"user_id": user, "allow_inference": True} for user in ("u0", "u1")]}
+    api.post(f"{url}/users", json=allowing).raise_for_status()
+    profile = api.finish(append(api, first, users=consent(["u1"], "no")))["profile"]
+    assert (profile["interactions"], profile["consent"]) == (
+        13,
+        {"allowed": 1, "refused": 1, "unstated": 11},
+    )
+
+
+def test_a_preview_needs_no_known_columns_and_options_are_not_for_review(api):
+    reply = api.post("/v1/datasets/previews", files={"file": "1|F\n2|M\n"}, data={"part": "users"})
+    assert [column["values"] for column in reply.json()["columns"]] == [["1", "2"], ["F", "M"]]
+    assert refusal(api.post("/v1/datasets/previews", files={"file": ""}))[0] == 422
+    dataset = api.upload({"interactions": ROWS}, options='{"group_values": ["NA"]}', name=" ")
+    assert (dataset["name"], dataset["options"]) == ("interactions.csv", {"group_values": ["NA"]})
+    key = api.post("/v1/keys", json={"name": "r", "scope": "review", "datasets": [dataset["id"]]})
+    assert Api(api.base_url, key.json()["key"]).read(dataset)["options"] is None
 
 
 @pytest.fixture(scope="module")
