@@ -40,6 +40,8 @@ class Events:
             order = stable_order(columns["user"])
             for name in columns:
                 columns[name] = columns[name][order]
+        else:  # Arrow lends its arrays read-only.
+            columns = {name: np.require(each, requirements="W") for name, each in columns.items()}
         keys = [columns[name] for name in ("user", "timestamp", "item") if name in columns]
         for block in user_blocks(columns["user"]):
             order = stable_order(*(key[block] for key in keys))

@@ -26,11 +26,10 @@ KINDS = ["apply", "impression", "save", "view"]
 APPLY, IMPRESSION, SAVE, VIEW = range(len(KINDS))
 VIEWS_A_VISIT = 3.0
 JOBS_AN_EMPLOYER = 20
-SD = 0.3
 STAYING = 0.4
 """The chance that a user next opens another job of the same employer."""
-BIAS = 0.5
-"""Scales how far the groups lean apart, to a gap that the default accuracy budget can close."""
+BIAS = 2.0
+"""Scales how far the groups lean apart. Uncorrected lists then differ by about 7 points."""
 LASTING_SHARE = 0.3
 """These jobs never expire, so that the sample's lists never become empty."""
 NEWEST_SHARE = 0.03
@@ -46,27 +45,27 @@ class Trade(NamedTuple):
 
 
 TRADES = {
-    "Design": Trade(54_000, {
+    "Design": Trade(48_000, {
         "Product Designer": "sketch prototypes and test them with customers",
         "Illustrator": "draw artwork for campaigns and packaging",
         "Interior Designer": "plan rooms and choose furniture and lighting",
     }),
-    "Education": Trade(44_000, {
+    "Education": Trade(38_000, {
         "Teacher": "plan lessons and teach a class of pupils",
         "Tutor": "coach students for their exams",
         "Course Author": "write lessons and exercises for online courses",
     }),
-    "Engineering": Trade(72_000, {
+    "Engineering": Trade(84_000, {
         "Software Engineer": "write and review code for web services",
         "Electrical Engineer": "design and test circuits and sensors",
         "Civil Engineer": "plan and inspect bridges and roads",
     }),
-    "Finance": Trade(68_000, {
+    "Finance": Trade(78_000, {
         "Accountant": "keep the books and prepare tax returns",
         "Risk Analyst": "model credit and market risk",
         "Auditor": "check accounts and internal controls",
     }),
-    "Healthcare": Trade(50_000, {
+    "Healthcare": Trade(43_000, {
         "Nurse": "care for patients on a hospital ward",
         "Physiotherapist": "help patients to recover from injuries",
         "Pharmacist": "dispense medicines and advise patients",
@@ -76,7 +75,7 @@ TRADES = {
         "Hotel Receptionist": "welcome guests and manage bookings",
         "Event Planner": "organise conferences and weddings for guests",
     }),
-    "Logistics": Trade(52_000, {
+    "Logistics": Trade(58_000, {
         "Warehouse Planner": "track stock and schedule shipments",
         "Fleet Dispatcher": "route drivers and deliveries",
         "Buyer": "negotiate with suppliers and order stock",
@@ -110,7 +109,7 @@ class JobBoard:
     `disclosed=1` gives the truth behind any other share. `end` only shifts the dates.
     """
 
-    users: int = 6000
+    users: int = 4000
     items: int = 600
     """The jobs that are posted by the end of the log."""
     rows_per_user: float = 50
@@ -219,7 +218,7 @@ class _People:
         random, users = np.random.default_rng([board.seed, 0]), board.users
         self.woman: Mask = random.random(users) < 0.4
         age = np.clip(18 + random.gamma(4, 5, users), 18, 70).astype(int)
-        self._odds = random.normal(0, SD, (users, len(TRADES), 1))
+        self._odds = random.normal(0, 0.3, (users, len(TRADES), 1))
         self._odds = self._odds + random.normal(0, 0.9, (users, 1, len(LEVELS)))
         self._odds += BIAS * np.outer(self.woman - 0.5, list(LEANING.values()))[:, :, None]
         self._odds += np.outer((age - 38) / 15, [-1, 0, 1])[:, None, :]

@@ -195,7 +195,8 @@ def _check_fit(earlier: Overview, upload: Upload, rows: int) -> None:
     upload.check_size(rows=counts.events + rows)
     earlier_columns = upload.earlier.columns or []
     had = {"timestamp": counts.period is not None}
-    if "event" in earlier_columns:  # Without the column, impressions would count as views.
+    # Without the column, impressions would count as views.
+    if counts.kinds and "event" in earlier_columns:
         had["event"] = True
     # Among events with kinds, any may lack a rating.
     elif "event" not in columns and counts.rated in (0, counts.events):

@@ -117,8 +117,10 @@ def test_usual_kinds_have_weights_and_others_are_asked_about():
         event_weights(["impression"])
 
 
-def test_posted_changes_join_a_dataset_whose_files_had_other_columns():
+@pytest.mark.parametrize("timed", [False, True])
+def test_posted_changes_join_a_dataset_whose_files_had_other_columns(timed):
     rows = pd.DataFrame({"user_id": ["a", "b"], "item_id": "x", "rating": [4, 2]})
+    rows = rows.assign(timestamp=1) if timed else rows
     users = pd.DataFrame({"user_id": ["a", "b"], "gender": ["F", "M"]})
     items = pd.DataFrame({"item_id": ["x"], "title": "Ex", "categories": "Sci-Fi", "salary": 5})
     first = read_part(rows, users, items)[0]
@@ -138,7 +140,7 @@ def test_posted_changes_join_a_dataset_whose_files_had_other_columns():
     dataset = Part.joined([first, posted]).to_dataset()
     profile = describe(Overview.joined([first.overview, posted.overview]))
     assert (profile.events, profile.unrated) == ({"impression": 1, "interaction": 2}, 1)
-    assert dataset.timestamp is None
+    assert (dataset.timestamp is not None) == timed
     assert list(dataset.events.weights(event_weights(profile.events), 3)) == [1, 0, 0]
     assert [tuple(row.values()) for row in dataset.user_table().to_pylist()] == [
         ("a", False, None),

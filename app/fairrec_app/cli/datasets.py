@@ -1,7 +1,7 @@
 """`fairrec datasets` and `fairrec sample`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -9,7 +9,7 @@ from fairrec_app.cli.commands import command
 from fairrec_app.cli.jobs import finish, job_commands
 from fairrec_app.cli.options import DatasetId, Files, Label, Wait
 from fairrec_app.cli.session import Connected
-from fairrec_app.cli.terminal import err, say
+from fairrec_app.cli.terminal import err, print_table, say
 
 datasets = job_commands("datasets", "Upload interactions, users and items.")
 
@@ -43,11 +43,37 @@ def append(
     name: Label = None,
     wait: Wait = True,
 ) -> None:
-    """Add rows to the latest version, or update its users and items. That makes a new version."""
+    """Add rows to the latest version, or update its users and items. That makes a new version.
+
+    What was posted since joins it too.
+    """
     session.allow_no_wait(wait)
     with err.status("Uploading"):
         dataset = session.client.datasets.append(dataset_id, interactions, name=name, **files)
     finish(session, dataset, "Reading", wait)
+
+
+@command(datasets)
+def preview(
+    file: Annotated[Path, typer.Argument(exists=True)],
+    part: Annotated[
+        Literal["interactions", "users", "items", "scores"],
+        typer.Option(help="What the file should hold."),
+    ] = "interactions",
+    options: Annotated[str, typer.Option(help="That one file's options, as JSON.")] = "{}",
+) -> None:
+    """Show how a file's columns would be read. Nothing is uploaded."""
+    from fairrec.reading.options import FileOptions
+    from fairrec.reading.preview import preview_file
+
+    columns = preview_file(file, part, FileOptions.model_validate_json(options)).columns
+    print_table(
+        ["column", "read as", "first values"],
+        (
+            [each.name or place, each.role or "-", ", ".join(each.values)]
+            for place, each in enumerate(columns, 1)
+        ),
+    )
 
 
 def sample(
