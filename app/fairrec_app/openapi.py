@@ -7,12 +7,13 @@ from fairrec_app.problems import MEDIA_TYPE, ProblemDocument
 DESCRIPTION = """
 Train and serve recommenders that are fair between user groups when few users disclosed theirs.
 
-1. **Authorize** with a key. The first start writes one to `admin.key` in `FAIRREC_HOME`.
-2. `POST /v1/datasets` with your files, or those that `fairrec sample .` writes.
-3. `POST /v1/runs` with the dataset's id, then `GET /v1/runs/{id}?wait=60` for the audit.
-4. `GET /v1/models/{model}/recommendations` with the run's id.
+1. Press **Authorize** and give a key. The first start writes one to `admin.key` in `FAIRREC_HOME`.
+2. Send your files, or those that `fairrec sample .` writes, to `POST /v1/datasets`.
+3. Send the dataset's id to `POST /v1/runs`. Then `GET /v1/runs/{id}?wait=60` gives the verdict.
+4. Ask `GET /v1/models/{model}/recommendations` for a user's list. The model is the run's id.
 
-Every error is a problem document with a stable `code`, and a `detail` that names the mend.
+Every error is a problem document. Its `code` is stable and meant for programs, and its `detail`
+says what failed and how to fix it.
 """
 
 REFUSALS = {

@@ -45,6 +45,9 @@ def plot_rows(result: ExperimentResult, metric: Metric, *, title: str | None = N
         )
     y_label = METRIC_LABELS[metric]
     title = title or f"{y_label} on test rows, mean and sd over seeds"
+    if metric == "exposure":  # in points, as every page shows it
+        y_label += ", in points"
+        rows = [(row, (100 * mean, sd and 100 * sd)) for row, (mean, sd) in rows]
     if along is None:
         bars: dict[str, dict[str, plots.Spread]] = {}
         for row, spread in rows:

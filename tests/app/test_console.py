@@ -3,13 +3,14 @@
 import csv
 import html
 import io
-import json
 import random
 import socket
 from contextlib import contextmanager
 
 import pytest
 
+from tests.app.browsing import API_TALK
+from tests.app.html_pages import Page, message_of
 from tests.service import Api, path_of
 
 GENDER = {"attribute": "gender", "assume_consent": "true"}
@@ -92,7 +93,7 @@ def test_a_session_ends(service, stack, api, ending):
 )
 def test_posts_from_elsewhere_are_refused(console, api, run, headers):
     for path in ("/console/sign-in", "/console/sign-out", f"{page_of(run)}/promote"):
-        form = {"alias": "forged", "reason": "none"}
+        form = {"new_alias": "forged", "reason": "none"}
         assert console.post(path, data=form, headers=headers).status_code == 403
     assert api.get("/v1/aliases/forged").status_code == 404
 
@@ -116,7 +117,7 @@ def test_an_upload_is_refused_before_its_body_arrives(service, api, path, scope,
 
 
 def test_a_score_key_reaches_aliases_alone(service, api, console, dataset, run):
-    console.post(f"{page_of(run)}/promote", data={"alias": "console.shop", "reason": "A test"})
+    console.post(f"{page_of(run)}/promote", data={"new_alias": "console.shop", "reason": "A test"})
     key = api.post("/v1/keys", json={"name": "shop", "scope": "score"}).json()["key"]
     with signed_in(service, key) as browser:
         assert "Try an alias" in browser.get("/", follow_redirects=True).text
@@ -159,18 +160,24 @@ def test_the_form_becomes_the_runs_settings_and_the_run_can_be_cancelled(console
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"assume_consent": ""}, "assume_consent"),
-        ({"seed": "many"}, "valid integer"),
+        ({"assume_consent": ""}, "Answer “May groups be inferred"),
+        ({"seed": "many"}, "Seed: must be a whole number."),
         ({"attribute": "age", "bins.age": "30,50"}, "read in two ways"),
-        ({"bins.age": "30"}, "Choose it as an attribute"),
-        ({"tolerance": "1"}, "unit depends on it"),
-        ({"criterion": "exposure", "tolerance": "100"}, "between 0 and 100"),
-        ({"criterion": "exposure", "tolerance": "NaN"}, "between 0 and 100"),
-        ({"r4.criterion": "quality"}, "Requirement 2: Choose an attribute"),
+        ({"bins.age": "30"}, "choose age as an attribute"),
+        ({"tolerance": "1"}, "the largest gap depends on it"),
+        ({"criterion": "exposure", "tolerance": "1"}, "has another unit"),
+        ({"criterion": "demographic_parity", "points": "1"}, "has another unit"),
+        ({"criterion": "exposure", "points": "0"}, "in percentage points: must be above 0."),
+        ({"r4.attribute": "age", "r4.bins.age": "a"}, "Requirement 2, Bins for age: must be a num"),
+        ({"simulate.known_ratio": "0"}, "percent who disclose: must be above 0."),
+        ({"kept": "[1]"}, "Other settings: cannot be read"),
+        ({"criterion": "exposure", "points": "101"}, "between 0 and 100"),
+        ({"criterion": "exposure", "points": "NaN"}, "between 0 and 100"),
+        ({"r4.criterion": "quality"}, "Requirement 2, Attribute: choose one"),
         ({"merge": "F, M"}, "like this"),
-        ({"population_shares": "F: 30\r\nF: 70"}, "Two lines start with"),
+        ({"population_shares": "F: 30\r\nF: 70"}, "two lines start with"),
         ({"criterion": "equal_opportunity", "threshold": "3"}, "has no meaning"),
-        ({"split": "a", "split.by": "time", "model": "b"}, "no such field"),
+        ({"split.by": "moon"}, "Rows held out: must be one of the choices."),
     ],
 )
 def test_a_refused_form_names_the_cause_and_keeps_what_was_typed(console, dataset, fields, cause):
@@ -178,6 +185,7 @@ def test_a_refused_form_names_the_cause_and_keeps_what_was_typed(console, datase
     reply = console.post(f"/console/runs/new?dataset_id={dataset['id']}", data=form)
     assert reply.status_code == 422
     assert cause in reply.text
+    assert not API_TALK.search(message_of(reply))
     assert 'value="My run"' in reply.text
     assert 'value="drfo" selected' in reply.text
 
@@ -186,7 +194,7 @@ def test_rows_become_requirements_whose_shares_are_typed_as_they_are_shown(conso
     form = GENDER | {
         "method": "posterior",
         "criterion": "selection_rate",
-        "tolerance": "1",
+        "points": "1",
         "top_share": "7",
         "population_shares": "F: 40\r\n\r\nM: 60%",
         "r2.attribute": "",
@@ -211,9 +219,32 @@ def test_rows_become_requirements_whose_shares_are_typed_as_they_are_shown(conso
     assert all(typed in refused for typed in ("30-50 | >=50", 'value="30 50"', "M: 60%"))
 
 
-def test_the_sample_is_one_press_away(console, api, dataset):
+def test_running_again_keeps_the_settings_that_the_form_has_no_field_for(
+    console, api, small_dataset
+):
+    odd = {
+        "requirements": [
+            {"attribute": ["gender", "age"], "bins": {"age": [40.5]}, "tolerance": 0.07},
+            {"attribute": "gender", "criterion": "selection_rate", "top_share": 0.07},
+        ],
+        "assume_consent": False,
+        "accuracy_budget": 0.035,
+        "split": {"by": "time", "test": 0.2, "seed": 5},
+        "model": {"regularisation": 3, "max_steps": 10},
+        "device": "cpu",
+    }
+    first = api.post_run(small_dataset, "posterior", **odd).json()
+    page = console.get(f"/console/runs/new?again={first['id']}")
+    [(action, fields)] = [form for form in Page(page.text).forms if "/runs/new" in form[0]]
+    second = made_by(api, console.post(action, data=fields))
+    for run in (first, second):
+        api.delete(path_of(run))
+    assert second["spec"] == first["spec"]
+
+
+def test_the_sample_is_one_press_away(console, api):
     sample = api.finish(made_by(api, console.post("/console/datasets/sample")))
-    assert sample["profile"]["interactions"] == dataset["profile"]["interactions"]
+    assert sample["profile"]["events"].keys() == {"impression", "view", "save", "apply"}
     console.post(f"{page_of(sample)}/delete")
 
 
@@ -255,7 +286,7 @@ def test_markup_stays_text_on_every_page(console, api):
     file_name = "<hr id=file>.csv"
     files = {part: (file_name, text) for part, text in tables.items()}
     # A header loses its punctuation, but a name given in the options does not.
-    options = {"options": json.dumps({"users": {"rename": {"a": column}}})}
+    options = {"users.0.heading": "a", "users.0.role": "+", "users.0.name": column}
     upload = console.post("/console/datasets/new", files=files, data=options)
     dataset = api.finish(made_by(api, upload))
     added = {"items": (file_name, as_csv([marked("h"), "b"], [(1, 2)]))}
@@ -269,8 +300,12 @@ def test_markup_stays_text_on_every_page(console, api):
     request = {"base": {"dataset_id": dataset["id"]}, "grid": grid, "name": marked("e")}
     experiment = api.finish(api.post("/v1/experiments", json=request))
     api.finish(audit)
-    for reason in ("p", "q"):
-        console.post(f"{page_of(run)}/promote", data={"alias": "marked", "reason": marked(reason)})
+    console.post(f"{page_of(run)}/promote", data={"new_alias": "marked", "reason": marked("p")})
+    console.post("/console/aliases/marked/unavailable", data={"add": marked("gone")})
+    export = made_by(api, console.post("/console/exports/new?model=marked", data={"k": "1"}))
+    preview = console.post("/console/preview/users", files={"file": files["users"]}).text
+    assert "<hr" not in preview
+    assert marked("g0") in html.unescape(preview)
 
     shown = {
         "/console/datasets": file_name,
@@ -288,6 +323,12 @@ def test_markup_stays_text_on_every_page(console, api):
         "/console/aliases": "marked",
         "/console/aliases/marked": marked("p"),
         "/console/experiments": marked("e"),
+        "/console/exports": marked("r"),
+        page_of(export): marked("r"),
+        "/console/keys": file_name,
+        "/console/erasures": file_name,
+        f"/console/runs/new?again={run['id']}": marked("r"),
+        f"/console/datasets/new?again={failed['id']}": "<hr id=h>",
         page_of(experiment): column,
         audit_form: column,
         "/console/audits": file_name,

@@ -254,7 +254,7 @@ def test_the_console_starts_a_run_and_tries_a_list(api, service, small_dataset, 
         assert "/console/runs/outside" in console.get("/console/runs").text
         assert 'name="scores"' in console.get(form).text
         assert console.post(form, data=GENDER, files=files).status_code == 422
-        fields = GENDER | {"method": "posterior", "criterion": "exposure", "tolerance": "0.1"}
+        fields = GENDER | {"method": "posterior", "criterion": "exposure", "points": "0.1"}
         run = made_by(api, console.post(form, data=fields, files=files))
         for page in (page_of(run), "/console/runs"):
             assert console.get(page).status_code == 200

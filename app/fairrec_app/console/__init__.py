@@ -3,22 +3,34 @@
 from fastapi import APIRouter, Response
 
 from fairrec_app.console import (
+    aliases,
     audits,
+    columns,
+    compare,
     datasets,
+    downloads,
     entrance,
+    erasures,
     experiments,
+    exports,
+    home,
     jobs,
     keys,
-    models,
     outside,
+    promotion,
     runs,
+    trying,
 )
 from fairrec_app.console.pages import go_to
 
 router = APIRouter(include_in_schema=False)
 
-# `jobs` has the most general paths, so it comes last.
-for _part in (entrance, datasets, outside, runs, models, experiments, audits, keys, jobs):
+_PAGES = (
+    entrance, datasets, columns, outside, runs, compare, trying, promotion, aliases, experiments,
+    audits, exports, erasures, keys,
+)  # fmt: skip
+# The last three have paths that also match the others'.
+for _part in (*_PAGES, jobs, downloads, home):
     router.include_router(_part.router)
 
 

@@ -1,17 +1,22 @@
 """The console's only way to the service: the API, called in process with the session's key."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, TypeAlias
 
 import httpx
-from fastapi import Depends, Path, Request
+from fastapi import Depends, Path, Query, Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fairrec_app.logs import request_id
 from fairrec_app.problems import Problem
 from fairrec_app.routing import ID_PATTERN
+from fairrec_app.serving.targets import ALIAS_PATTERN
 
 Json: TypeAlias = dict[str, Any]
 Id = Annotated[str, Path(pattern=ID_PATTERN)]
+AliasName = Annotated[str, Path(pattern=ALIAS_PATTERN)]
+ModelName = Annotated[str, Query(pattern=ALIAS_PATTERN)]
+"""An alias, or a run's id."""
 
 PAGE_SIZE = 25
 
@@ -41,18 +46,34 @@ class Api:
         return found
 
     async def get(self, path: str, **query: str | int | None) -> Json:
-        return await self.call("GET", path, params={k: v for k, v in query.items() if v})
+        return await self.call("GET", path, params={k: v for k, v in query.items() if v} or None)
 
     async def page(self, path: str, **filters: str | None) -> Json:
         """The page of a list that the address bar's `cursor` names."""
         cursor = self._request.query_params.get("cursor")
         return await self.get(path, limit=PAGE_SIZE, cursor=cursor, **filters)
 
-    async def forward_upload(self, path: str) -> Json:
-        """Pass the request's body on as it arrives, so that a large file is never held."""
-        sent = self._request.headers
-        headers = {name: sent[name] for name in ("content-type", "content-length") if name in sent}
-        return await self.call("POST", path, content=self._request.stream(), headers=headers)
+    async def all(self, path: str, **filters: str | None) -> list[Json]:
+        """Every page of a list."""
+        found: list[Json] = []
+        cursor = None
+        while True:
+            page = await self.get(path, limit=500, cursor=cursor, **filters)
+            found += page["items"]
+            if not (cursor := page["next"]):
+                return found
+
+    async def find(self, path: str) -> Json | None:
+        """None for what was deleted, or what the key may not see."""
+        try:
+            return await self.get(path)
+        except Problem as problem:
+            if problem.status in (403, 404):
+                return None
+            raise
+
+    async def find_each(self, kind: str, ids: Iterable[str]) -> dict[str, Json | None]:
+        return {id: await self.find(f"/{kind}/{id}") for id in set(ids)}
 
 
 CurrentApi = Annotated[Api, Depends()]

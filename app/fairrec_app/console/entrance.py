@@ -7,6 +7,7 @@ from starlette.concurrency import run_in_threadpool
 
 from fairrec_app.access import digest, keyring
 from fairrec_app.console import sessions
+from fairrec_app.console.form_state import Refusal
 from fairrec_app.console.guard import OpenRoute, console_router
 from fairrec_app.console.pages import ASSETS, ROOT, go_to, render
 from fairrec_app.problems import Problem
@@ -39,7 +40,8 @@ async def sign_in(
     key_digest = digest(key.strip())
     if not await keyring.identify(key_digest):
         problem = Problem(401, "unauthorized", "This key is wrong or has been revoked.")
-        return await render(request, "sign_in.html", problem)
+        request.scope["refusal"] = Refusal(problem, request.url.path, {})
+        return await sign_in_form(request)
     response = go_to(back)
     response.set_cookie(
         sessions.COOKIE,

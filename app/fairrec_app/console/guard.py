@@ -1,6 +1,7 @@
 """What each console request passes before its body is read: its origin, then its session."""
 
 from collections.abc import Awaitable, Callable
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlencode
 
@@ -10,9 +11,13 @@ from starlette.types import Receive, Scope, Send
 
 from fairrec_app.access import keyring
 from fairrec_app.console import sessions
-from fairrec_app.console.pages import ROOT, error_page, go_to
+from fairrec_app.console.pages import ROOT, go_to
+from fairrec_app.console.refusals import refuse
 from fairrec_app.problems import Problem
 from fairrec_app.routing import LimitedRoute
+
+FROM_SCRIPT = "x-console-script"
+"""`console.js` sends this header. It goes to a new page itself, so `fetch` must not follow."""
 
 
 class OpenRoute(LimitedRoute):
@@ -30,16 +35,21 @@ class OpenRoute(LimitedRoute):
             refusal = await self.admit(request)
             await (refusal or super().handle)(scope, receive, send)
         except Problem as problem:
-            await (await error_page(request, problem))(scope, receive, send)
+            await (await refuse(request, problem))(scope, receive, send)
 
     def get_route_handler(self) -> Callable[[Request], Any]:
         handler: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
 
         async def answer(request: Request) -> Response:
             try:
-                return await handler(request)
+                response = await handler(request)
+                if "location" in response.headers and (refusal := request.scope.get("refusal")):
+                    raise refusal.problem  # a redirect would lose it
             except Exception as error:
-                return await error_page(request, error)
+                return await refuse(request, error)
+            if "location" in response.headers and FROM_SCRIPT in request.headers:
+                response.status_code = HTTPStatus.OK
+            return response
 
         return answer
 
@@ -52,9 +62,11 @@ class SignedInRoute(OpenRoute):
         if key_digest and (caller := await keyring.identify(key_digest)):
             request.scope.update(caller=caller, key_digest=key_digest)
             return None
-        asked = f"{request.url.path}?{request.url.query}".removeprefix(ROOT).rstrip("?")
-        back = f"?{urlencode({'next': asked})}" if asked and request.method == "GET" else ""
-        return go_to(f"/sign-in{back}")
+        back = self.page_to_return_to(request).removeprefix(ROOT).rstrip("?")
+        return go_to(f"/sign-in?{urlencode({'next': back})}" if back else "/sign-in")
+
+    def page_to_return_to(self, request: Request) -> str:
+        return f"{request.url.path}?{request.url.query}" if request.method == "GET" else ""
 
 
 def console_router(route: type[OpenRoute] = SignedInRoute) -> APIRouter:

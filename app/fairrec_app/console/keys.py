@@ -1,28 +1,25 @@
 """Making keys, changing what they reach, and revoking them."""
 
-from typing import Annotated
-
-from fastapi import Form, Request, Response
+from fastapi import Request, Response
 
 from fairrec_app.console.api import Api, CurrentApi, Id, Json
+from fairrec_app.console.datasets import latest_versions
+from fairrec_app.console.fields import Values, read, read_all
 from fairrec_app.console.guard import console_router
 from fairrec_app.console.pages import go_to, render
-from fairrec_app.problems import Problem
+from fairrec_app.console.posted import Typed
 
 router = console_router()
 
-Text = Annotated[str, Form()]
+
+def _datasets(form: Values) -> list[str] | str | None:
+    ids: list[str] | None = read(form, "datasets")
+    return "all" if ids and "all" in ids else ids
 
 
-def _datasets(text: str) -> list[str] | str:
-    ids = text.replace(",", " ").split()
-    return "all" if ids == ["all"] else ids
-
-
-async def _page(
-    request: Request, api: Api, problem: Problem | None = None, **context: Json
-) -> Response:
-    return await render(request, "keys.html", problem, page=await api.page("/keys"), **context)
+async def _page(request: Request, api: Api, made: Json | None = None) -> Response:
+    page, datasets = await api.page("/keys"), await latest_versions(api)
+    return await render(request, "keys.html", page=page, datasets=datasets, made=made)
 
 
 @router.get("/keys")
@@ -31,22 +28,15 @@ async def list_keys(request: Request, api: CurrentApi) -> Response:
 
 
 @router.post("/keys")
-async def create_key(
-    request: Request, api: CurrentApi, name: Text = "", scope: Text = "", datasets: Text = ""
-) -> Response:
+async def create_key(request: Request, api: CurrentApi, form: Typed) -> Response:
     """Answers with a page and no redirect, since the secret is shown only this once."""
-    values = {"name": name, "scope": scope, "datasets": datasets}
-    try:
-        body = values | {"datasets": _datasets(datasets) or None}
-        made = await api.call("POST", "/keys", json=body)
-    except Problem as problem:
-        return await _page(request, api, problem, values=values)
-    return await _page(request, api, made=made)
+    asked = read_all(form, "name", "scope") | {"datasets": _datasets(form)}
+    return await _page(request, api, await api.call("POST", "/keys", json=asked))
 
 
 @router.post("/keys/{id}/datasets")
-async def change_key(api: CurrentApi, id: Id, datasets: Text = "") -> Response:
-    await api.send("PATCH", f"/keys/{id}", json={"datasets": _datasets(datasets)})
+async def change_key(api: CurrentApi, id: Id, form: Typed) -> Response:
+    await api.send("PATCH", f"/keys/{id}", json={"datasets": _datasets(form) or []})
     return go_to("/keys")
 
 
