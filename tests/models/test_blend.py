@@ -114,13 +114,14 @@ def test_neighbours_are_the_damped_sums_of_near_pairs():
     for sequence in sequences:
         for first, second in zip(*np.triu_indices(len(sequence), 1), strict=True):
             true[sequence[first], sequence[second]] += 0.7 ** (second - first - 1)
-    users, targets = np.bincount(np.concatenate(sequences)) + 3, np.arange(20) != 5
+    users, targets = np.bincount(np.concatenate(sequences)) + 10, np.arange(20) != 5
     true = (true + 0.7**2 * true.T) / users[:, None] ** 0.7 / users**0.3 * targets
 
     found = Neighbours.count(Timelines.of(history_of(sequences), 60, 20, 0)[0], targets, 0.7)
     dense = np.zeros((20, 21))
     dense[np.arange(20)[:, None], found.items] = found.values
-    np.testing.assert_allclose(dense[:, :-1], true, rtol=0.01)
+    true /= np.average(np.linalg.norm(true, axis=1), weights=users)
+    np.testing.assert_allclose(dense, np.pad(true, ((0, 0), (0, 1))), rtol=0.01)
     items, sums = found.sums(np.array([[2, 7]]), np.array([[1, 0.5]]))
     summed = np.bincount(items[0] % 21, sums[0], 21)[:-1]
     np.testing.assert_allclose(summed, true[2] + true[7] / 2, rtol=0.01)

@@ -24,7 +24,7 @@ MAX_PAIRS = 2**23
 """The window narrows on large data, where near pairs alone are plenty."""
 LEAST_WEIGHT = 0.03
 """Items so far apart, or so long ago, that they would count for less are left out."""
-SOURCE_DAMPING, TARGET_DAMPING, PRIOR_COUNT = 0.7, 0.3, 3
+SOURCE_DAMPING, TARGET_DAMPING, PRIOR_COUNT = 0.7, 0.3, 10
 """A sum is divided by these powers of the two items' numbers of users, plus the prior count."""
 
 _ITEM_BITS = MAX_ITEMS - 1
@@ -37,6 +37,7 @@ class Neighbours(Stored):
     items: Ints
     """For each item its best neighbours, filled up with `NO_ITEM`."""
     values: Floats
+    """The usual item's row has a length of 1. That of an item with few users is shorter."""
 
     @classmethod
     def none(cls, n_items: int) -> Self:
@@ -65,7 +66,8 @@ class Neighbours(Stored):
         place = np.arange(np.clip(counts.max(), 1, WIDTH))
         best = np.append(key, 0).take(starts[:, None] + place, mode="clip")
         values = ((0x7FFF - (best >> 24 & 0x7FFF)) << 16).astype(np.int32).view(np.float32)
-        values *= (place < counts[:, None]) * of_source[:, None]
+        values = np.where(place < counts[:, None], values, 0) * of_source[:, None]
+        values /= np.average(np.linalg.norm(values, axis=1), weights=users) + 1e-30
         return cls(np.where(values > 0, best & _ITEM_BITS, NO_ITEM).astype(np.int32), values)
 
     def sums(self, sources: Ints, weights: Floats) -> tuple[Ints, Floats]:

@@ -26,7 +26,7 @@ _BLOCK_ITEMS = 2**11
 
 @dataclass(frozen=True, eq=False)
 class Mix(Stored):
-    """Each weight is relative to least squares. Each part's scores are scaled to a length of 1."""
+    """Each weight is relative to least squares. Each part's scores have a length of about 1."""
 
     neighbours: float = 0.0
     latest: float = 0.0
@@ -65,6 +65,7 @@ class Latest:
             for rows in (alike[start : start + size] for start in range(0, len(alike), size)):
                 own = at[rows, :depth]
                 weights = left[rows, :depth] * np.log1p(timelines.weight[own])
+                weights /= np.sqrt(np.vecdot(weights, weights) + 1e-30)[:, None]
                 self.blocks.append((active[rows], timelines.item[own], weights))
 
     def tastes(self, factors: Floats, gram: Floats, inverse: Floats) -> Floats:
@@ -85,7 +86,6 @@ class Latest:
             found, sums = _largest(*neighbours.sums(*block[1:]), 2 * shape[1])
             sums[is_in(found, *gather(timelines, users))] = 0
             found, sums = _largest(found, sums, shape[1])
-            sums /= np.sqrt(np.vecdot(sums, sums) + 1e-30)[:, None]
             items[users, : found.shape[1]] = np.where(sums > 0, found, NO_ITEM)
             values[users, : found.shape[1]] = sums
 

@@ -20,7 +20,7 @@ from fairrec.models.blend.timelines import Timelines
 from fairrec.models.top_k import NO_ITEM, Boosts, Seen, is_in
 from fairrec.types import Floats, Ints, Mask
 
-WEIGHTS = (0, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
+WEIGHTS = (0, 0.03, 0.06, 0.12, 0.18, 0.25, 0.35, 0.5, 0.7, 1, 2, 4)
 DECAYS = (0.5, 0.7, 0.85)
 HALF_LIVES = (1 / 256, 1 / 64, 1 / 16, 1 / 4)
 UNTIMED = {"neighbours": WEIGHTS, "trend": WEIGHTS[:-2]}
@@ -35,7 +35,7 @@ TIMED = {
 REPEATS = {"repeats": (1 / 16, 1 / 4, 1, 4, 16)}
 TIMED_START = Mix(neighbours=0.25, latest=0.25, decay=0.7, freshness=0.25, trend_half_life=1 / 16)
 """Where few users have validation rows, the search stays near this."""
-LEAST_EVIDENCE = 1.0
+LEAST_EVIDENCE = 0.75
 """A change must gain this many standard errors, or the search would follow noise."""
 LEAST_GAIN = 0.005
 """Neighbours cost time and memory, and are left out if they add less than this share of NDCG."""

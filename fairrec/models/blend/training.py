@@ -27,7 +27,8 @@ from fairrec.models.top_k import Seen, gather
 from fairrec.progress import OnStep
 from fairrec.types import Floats, Ints, Mask
 
-SEARCH_USERS = 6000
+SEARCH_ROWS, SEARCH_USERS = 15_000, 3000
+"""The weights are chosen on users with so many validation rows, and on at least so many users."""
 LARGE_HISTORY, LARGE_DECAY = 2**20, 0.7
 LEAST_NEW_SHARE = 0.01
 """Items without rows get at least this share of the places in lists, if they are that many."""
@@ -40,7 +41,9 @@ def fit(split: Learnable, task: Task, on_step: OnStep) -> tuple[Blend, dict[str,
     data = _Data(split.train, task)
     panel = Panel(split, task.k, task.seed, repeats=data.repeats)
     factors, chosen = ranking.search(data.problem, panel.of_new_items(), task, on_step)
-    users = np.sort(np.random.default_rng(task.seed).permutation(panel.users)[:SEARCH_USERS])
+    users = np.random.default_rng(task.seed).permutation(panel.users)
+    enough = panel.wanted.counts[users].cumsum().searchsorted(SEARCH_ROWS)
+    users = np.sort(users[: max(int(enough), SEARCH_USERS)])
     if data.repeats:
         asked = (panel.wanted.counts > 0)[data.timelines.user]
         returned = data.timelines.entries_in(panel.wanted)
