@@ -9,9 +9,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fairrec.data.job_board import JobBoard
     from fairrec.errors import FairrecError
     from fairrec.pipeline import Start, audit_outside, correct_outside, train
     from fairrec.reading.dataset import read_dataset
+    from fairrec.reading.preview import preview_file
     from fairrec.reading.scores import read_scores
     from fairrec.recommender import Recommender
     from fairrec.refresh.gate import decide
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AuditSpec",
     "FairrecError",
+    "JobBoard",
     "Recommender",
     "Requirement",
     "RunSpec",
@@ -28,6 +31,7 @@ __all__ = [
     "audit_outside",
     "correct_outside",
     "decide",
+    "preview_file",
     "read_dataset",
     "read_scores",
     "retrain",
@@ -38,6 +42,7 @@ __all__ = [
 _MODULES = {
     "AuditSpec": "spec",
     "FairrecError": "errors",
+    "JobBoard": "data.job_board",
     "Recommender": "recommender",
     "Requirement": "spec",
     "RunSpec": "spec",
@@ -45,6 +50,7 @@ _MODULES = {
     "audit_outside": "pipeline",
     "correct_outside": "pipeline",
     "decide": "refresh.gate",
+    "preview_file": "reading.preview",
     "read_dataset": "reading.dataset",
     "read_scores": "reading.scores",
     "retrain": "refresh.training",
