@@ -38,8 +38,10 @@ class Posted(Answer):
     erased: int = 0
     """Records that were left out because they would undo an erasure."""
     rejected: list[Rejection] = Field(default_factory=list)
+    future_timestamps: int = 0
+    """Accepted events whose time was over a day ahead. They got the time of their arrival."""
     ignored_fields: dict[str, str] = Field(default_factory=dict)
-    """Fields of items that were not kept, each with the reason."""
+    """Fields that were not kept, each with the reason."""
 
 
 class WaitingChanges(Answer):
@@ -106,7 +108,7 @@ class Events:
         total, start = Posted(), 0
         while batch := list(islice(records, RECORDS_PER_REQUEST)):
             posted = self._send(dataset_id, subject, batch)
-            for name in ("accepted", "duplicates", "erased"):
+            for name in ("accepted", "duplicates", "erased", "future_timestamps"):
                 setattr(total, name, getattr(total, name) + getattr(posted, name))
             for rejection in posted.rejected:
                 rejection.index += start

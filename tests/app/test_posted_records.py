@@ -59,6 +59,15 @@ def test_an_event_without_a_time_happened_on_arrival(destination):
     assert before - 1 <= row[4] <= time.time() * 1000
 
 
+def test_fields_may_be_spelled_as_columns_are_and_a_wrong_clock_is_set_back(destination):
+    event = {"USER_ID": "u1", "itemId": "a", "EVENT_TYPE": "View", "stars": "4,5", "EVENT_ID": 1}
+    tomorrow = int(time.time()) + 86_000
+    batch = read_batch("events", [event | {"ts": t} for t in (tomorrow, "2099-01-01")], destination)
+    assert batch.rows[0] == ["u1", "a", "view", 4.5, 1000 * tomorrow]
+    assert batch.rows[1][4] <= 1000 * time.time()
+    assert (batch.retimed, batch.event_ids) == ({1}, {0: "1", 1: "1"})
+
+
 BAD_EVENTS = {
     "user_id": [{"item_id": "a"}, GOOD | {"user_id": " "}, GOOD | {"user_id": "x" * 1001}, {}],
     "item_id": [
@@ -70,7 +79,8 @@ BAD_EVENTS = {
     ],
     "event": [GOOD | {"event": "x" * 101}, GOOD | {"event": ["view"]}],
     "event_id": [GOOD | {"event_id": "x" * 1001}, GOOD | {"event_id": 0.5}],
-    "event_type": [GOOD | {"event_type": "impression"}],
+    "device": [GOOD | {"device": "phone"}],
+    "allow_inference": [GOOD | {"allow_inference": False}],
     "object": ["u1,a", None, [GOOD]],
 }
 
@@ -100,6 +110,7 @@ def test_items_keep_only_the_fields_that_were_sent(destination):
         {"item_id": "c", "salary": None},
         {"item_id": "d", "available_until": "never ever"},
         {"title": "No id"},
+        {"item_id": "e", "available_from": "2026-02-01", "available_until": "2026-01-01"},
     ]
     batch = read_batch("items", posted, destination)
     assert batch.rows == {
@@ -107,7 +118,7 @@ def test_items_keep_only_the_fields_that_were_sent(destination):
         1: {"item_id": "a", "available_until": JULY * 1000},
         3: {"item_id": "c", "salary": None},
     }
-    assert sorted(batch.rejected) == [2, 4, 5]
+    assert sorted(batch.rejected) == [2, 4, 5, 6]
     assert list(batch.ignored_fields) == ["url"]
 
 

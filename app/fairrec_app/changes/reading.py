@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, cached_property, partial
 from time import time
 from typing import Any
 
@@ -33,6 +33,7 @@ from fairrec.types import Ints, Mask
 from fairrec_app.store.events import EVENT_SCHEMA, Rows, Subject
 
 EVENT_FIELDS = frozenset([*EVENT_SCHEMA.names, "event_id"])
+DAY = 86_400_000
 MAX_FIELDS = 100
 MAX_TEXT = 100_000
 MAX_FORMS = 1000
@@ -61,6 +62,12 @@ class Destination:
     kinds: dict[str | None, str] = field(default_factory=dict)
     """How the kinds of earlier batches were spelled."""
 
+    @cached_property
+    def last_event(self) -> float:
+        """Its time, in milliseconds since 1970."""
+        period = self.profile.period
+        return float(np.datetime64(period[1][:19].rstrip("Z"), "ms").astype(int)) if period else 0
+
 
 @dataclass
 class Batch:
@@ -73,6 +80,7 @@ class Batch:
     event_ids: dict[int, str] = field(default_factory=dict)
     rejected: dict[int, str] = field(default_factory=dict)
     ignored_fields: dict[str, str] = field(default_factory=dict)
+    retimed: set[int] = field(default_factory=set)
     duplicates: int = 0
     erased: int = 0
     halvings: int = 0
@@ -110,10 +118,15 @@ class _Posted(Upload):
 
 def read_batch(subject: Subject, posted: Sequence[Any], destination: Destination) -> Batch:
     batch, records = Batch(subject, destination), {}
+    usual_names = cache(partial(_usual_names, batch))
     for place, record in enumerate(posted):
         try:
-            records[place] = _as_cells(record, subject)
-        except ValueError as error:
+            if type(record) is not dict or len(record) > MAX_FIELDS:
+                raise ValueError(f"This is not a JSON object with at most {MAX_FIELDS} fields.")
+            if subject == "events" and not record.keys() <= EVENT_FIELDS:
+                record = {new: record[old] for old, new in usual_names(tuple(record)).items()}
+            records[place] = _as_cells(record)
+        except (ValueError, FairrecError) as error:
             batch.reject(place, str(error))
     if subject == "events":
         rows = _read_events(batch, records)
@@ -129,7 +142,7 @@ def _alike(records: Records) -> Iterable[Records]:
     """Grouped by their fields, and by which of their dates are counts."""
     groups: dict[object, Records] = defaultdict(dict)
     for place, cells in records.items():
-        counts = (_is_count(cells.get(name) or "") for name in ITEM_DATES)
+        counts = (_is_number(cells.get(name) or "") for name in ITEM_DATES)
         groups[frozenset(cells), *counts][place] = cells
     if len(groups) > MAX_FORMS:
         detail = f"These records have over {MAX_FORMS:,} different sets of fields. Send fewer."
@@ -137,14 +150,24 @@ def _alike(records: Records) -> Iterable[Records]:
     return groups.values()
 
 
-def _as_cells(record: Any, subject: Subject) -> Cells:
-    if type(record) is not dict:
-        raise ValueError("This is no JSON object.")
-    if subject == "events" and not record.keys() <= EVENT_FIELDS:
-        name = min(record.keys() - EVENT_FIELDS)
-        raise ValueError(f"{quote(name[:80])} is none of the fields {sorted(EVENT_FIELDS)}.")
-    if len(record) > MAX_FIELDS:
-        raise ValueError(f"This has more than the limit of {MAX_FIELDS} fields.")
+def _usual_names(batch: Batch, fields: tuple[str, ...]) -> dict[str, str]:
+    """An event's fields may be spelled as a file's columns may, such as `EVENT_TYPE`."""
+    upload = _Posted(batch)
+    names = {fields[at]: name for name, at in _layout(upload, fields).positions.items()}
+    if unknown := [given for given, name in names.items() if name not in EVENT_FIELDS]:
+        raise ValueError(
+            f"{quote(unknown[0][:80])} is not a field of an event. The fields are "
+            f"{', '.join(sorted(EVENT_FIELDS))}."
+        )
+    batch.ignored_fields |= upload.report.ignored_columns
+    return names
+
+
+def _layout(upload: Upload, fields: Iterable[str]) -> Layout:
+    return named_layout(upload, [name.encode(errors="replace").decode() for name in fields])
+
+
+def _as_cells(record: dict[str, Any]) -> Cells:
     return {
         name: value
         if type(value) is str and value.isascii() and len(value) <= MAX_TEXT
@@ -211,18 +234,23 @@ def _read_events(batch: Batch, records: Records) -> dict[int, Rows]:
 
     users = _by_halves(batch, partial(_read_ids, "user_id"), records)
     items = _by_halves(batch, partial(_read_ids, "item_id"), records)
-    ratings = _by_halves(batch, _read_ratings, having("rating"))
+    # JSON's own numbers have a point, whichever decimal mark the dataset's files have.
+    plain, other = _split(having("rating"), "rating")
+    ratings = _by_halves(batch, partial(_read_ratings, _JSON_NUMBERS), plain)
+    ratings |= _by_halves(batch, partial(_read_ratings, _NO_OPTIONS), other)
     # A file holds either counts or dates, but a batch may gather the events of many senders.
-    timed = having("timestamp")
-    counted = {p: cells for p, cells in timed.items() if _is_count(str(cells["timestamp"]))}
-    times = _by_halves(batch, _read_times, counted)
-    times |= _by_halves(batch, _read_times, {p: timed[p] for p in timed.keys() - counted.keys()})
+    counts, dates = _split(having("timestamp"), "timestamp")
+    times = _by_halves(batch, _read_times, counts) | _by_halves(batch, _read_times, dates)
     kinds = _by_halves(batch, _read_kinds, having("event"))
     for place, cells in having("event_id").items():
         batch.event_ids[place] = event_id = str(cells["event_id"])
         if len(event_id) > MAX_ID_LENGTH:
             batch.reject(place, f"`event_id` is longer than {MAX_ID_LENGTH} characters.")
     now = int(1000 * time())
+    # One wrong clock would otherwise become the end of the data, from which windows are counted.
+    latest = max(now, batch.destination.last_event) + DAY
+    batch.retimed = {place for place, moment in times.items() if moment > latest}
+    times |= dict.fromkeys(batch.retimed, now)
     return {
         place: [
             users[place],
@@ -236,8 +264,14 @@ def _read_events(batch: Batch, records: Records) -> dict[int, Rows]:
     }
 
 
-def _is_count(text: str) -> bool:
-    return text.replace(".", "", 1).isdigit()
+def _is_number(text: str) -> bool:
+    return text.removeprefix("-").replace(".", "", 1).isdigit()
+
+
+def _split(records: Records, name: str) -> tuple[Records, Records]:
+    """Those with a plain number in this field, and the others."""
+    plain = {place: cells for place, cells in records.items() if _is_number(cells[name] or "")}
+    return plain, {place: cells for place, cells in records.items() if place not in plain}
 
 
 def _read_ids(name: str, batch: Batch, records: Records) -> dict[int, str]:
@@ -250,8 +284,8 @@ def _read_ids(name: str, batch: Batch, records: Records) -> dict[int, str]:
     return dict(zip(records, map(text.__getitem__, ids.indices.to_pylist()), strict=True))
 
 
-def _read_ratings(batch: Batch, records: Records) -> dict[int, float]:
-    upload = _Posted(batch, _JSON_NUMBERS)
+def _read_ratings(options: FileOptions, batch: Batch, records: Records) -> dict[int, float]:
+    upload = _Posted(batch, options)
     piece = start_numbers(upload, _column(records, "rating"), _lines(records), np.float32)
     ratings = finish_numbers(upload, "rating", [piece], np.float32)
     unrated = np.array(upload.earlier.unrated or [], np.float32)
@@ -282,7 +316,7 @@ def _read_kinds(batch: Batch, records: Records) -> dict[int, str]:
 def _as_file(upload: _Posted, records: Records) -> pa.Table:
     """Records with the same fields, under the names that a file's columns would get."""
     fields = list(next(iter(records.values())))
-    named = named_layout(upload, [name.encode(errors="replace").decode() for name in fields])
+    named = _layout(upload, fields)
     columns = {name: _column(records, fields[at]) for name, at in named.positions.items()}
     table = with_ids(upload, _EVERY_ROW_COUNTS, pa.table(columns | {LINE: _lines(records)}))
     return table.filter([place not in upload.batch.rejected for place in records])
@@ -294,7 +328,12 @@ def _read_items(batch: Batch, records: Records) -> dict[int, Any]:
         return {}
     items = read_items(upload, table, batch.destination.profile.item_values)
     batch.ignored_fields |= upload.report.ignored_columns
-    return dict(zip(table[LINE].to_pylist(), items.to_pylist(), strict=True))
+    rows = dict(zip(table[LINE].to_pylist(), items.to_pylist(), strict=True))
+    for place, row in rows.items():
+        start, end = map(row.get, ITEM_DATES)
+        if start is not None and end is not None and start > end:
+            batch.reject(place, "`available_from` is later than `available_until`.")
+    return rows
 
 
 def _read_users(batch: Batch, records: Records) -> dict[int, Any]:

@@ -112,6 +112,8 @@ def _json_lines(first: str, lines: Iterator[str]) -> Iterator[dict[str, Any]]:
 def _csv_rows(first: str, lines: Iterator[str]) -> Iterator[dict[str, Any]]:
     rows = csv.reader(chain([first], lines), delimiter=max(",;\t", key=first.count), strict=True)
     names = [name.strip().lower() for name in next(rows, ())]
+    if len(set(names)) < len(names):
+        raise ValueError("two columns have the same name")
     for number, cells in enumerate(filter(any, rows), 1):
         if len(cells) != len(names):
             raise ValueError(f"record {number} has {len(cells)} cells, and the header {len(names)}")
@@ -121,7 +123,9 @@ def _csv_rows(first: str, lines: Iterator[str]) -> Iterator[dict[str, Any]]:
 def _report(session: Session, posted: "Posted") -> None:
     session.show(posted, _print_posted)
     if posted.rejected:
-        detail = f"{len(posted.rejected):,} record(s) were rejected. All others were taken."
+        detail = (
+            f"{len(posted.rejected):,} record(s) were rejected. The others, if any, were taken."
+        )
         raise FairrecError("records_rejected", detail)
 
 
@@ -129,6 +133,8 @@ def _print_posted(posted: "Posted") -> None:
     say(
         f"Accepted {posted.accepted:,}, duplicates {posted.duplicates:,}, erased {posted.erased:,}."
     )
+    if ahead := posted.future_timestamps:
+        note(f"{ahead:,} event(s) were dated in the future, and got the present time instead.")
     for name, reason in posted.ignored_fields.items():
         note(f"The field {name} was ignored: it {reason}.")
     if shown := posted.rejected[:SHOWN_REJECTIONS]:

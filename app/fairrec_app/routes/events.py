@@ -95,8 +95,10 @@ class BatchReceipt(TypedDict):
     erased: int
     """Records that were left out because they would undo an erasure."""
     rejected: list[Rejection]
+    future_timestamps: int
+    """Accepted events whose time was over a day ahead. They got the time of their arrival."""
     ignored_fields: dict[str, str]
-    """Fields of items that were not kept, each with the reason."""
+    """Fields that were not kept, each with the reason."""
 
 
 class WaitingChanges(View):
@@ -187,6 +189,7 @@ def _receipt(batch: Batch) -> Response:
         duplicates=batch.duplicates,
         erased=batch.erased,
         rejected=rejected,
+        future_timestamps=len(batch.retimed & batch.rows.keys()),
         ignored_fields=batch.ignored_fields,
     )
     return Response(to_json(receipt), media_type="application/json")
