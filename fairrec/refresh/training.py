@@ -23,6 +23,9 @@ def retrain(
         The new run, with the comparison in `result.against_live`. Pass both results to `decide`
         to learn whether it should replace the live one.
     """
+    if spec.model.kind is None:  # Release 0.1.0 stored none, and the default has changed since.
+        model = spec.model.model_copy(update={"kind": live.model.kind})
+        spec = spec.model_copy(update={"model": model})
     stated = spec.event_weights or {}
     kinds = dataset.log.kinds if dataset.log and spec.objective == "ranking" else []
     # A first run asks what such a kind counts. Here one stray event would stop every refresh.
