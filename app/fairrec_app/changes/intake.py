@@ -38,6 +38,7 @@ def latest_version(id: str) -> DatasetJob:
         is_first = is_id(id) and session.scalar(family.filter_by(first_id=id).limit(1))
         first_id = id if is_first else find(session, DatasetJob, id).first_id
         read = family.filter_by(first_id=first_id).where(Job.state == "succeeded")
+        session.expunge_all()  # A row that was loaded above may have succeeded since.
         if latest := session.scalar(read.limit(1)):
             return latest
     detail = "No version of this dataset has been read yet. Wait for one with `?wait=60`."
