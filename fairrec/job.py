@@ -38,9 +38,9 @@ class Job:
         if corrected is base and not correction:
             baseline = auditor(before, n_items)
             return baseline, baseline.model_copy(deep=True), auditor.notes
-        baseline = auditor(before, n_items) if both else None
+        first = auditor(before, n_items) if both else None
         after = auditor(corrected.judged_output(correction, self.targets), n_items)
-        return baseline or after, after, auditor.notes
+        return first or after, after, auditor.notes
 
     def result(
         self, source: Source, test: Evaluation, notes: list[str], stages: Stages

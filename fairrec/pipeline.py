@@ -69,9 +69,8 @@ def train(
     with stages("method") as on_step:
         fitted = training.take_over(start, on_step) if start else training.search(on_step)
     run = training.finish(fitted)
-    if fitted.insist and run.result.decisive.verdict != "pass" and not study.doubt:
-        # What was enough for earlier rows is not enough for the latest.
-        run = training.finish(fitted.insist())
+    while stronger := training.stronger(fitted, run.result):
+        run = training.finish(fitted := stronger)
     return run
 
 

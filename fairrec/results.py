@@ -206,6 +206,8 @@ class DataSummary(Finding):
     """When the latest event that the run read took place."""
     events: int | None = None
     """`ranking`: how many events count, as positives or as dislikes."""
+    event_kinds: list[str] = []
+    """The kinds of event that the data has."""
     events_ignored: int | None = None
     """Those that say nothing of the user's taste, such as impressions."""
     events_before_window: int | None = None

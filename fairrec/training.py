@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from fairrec.audit.judged_lists import JudgedLists
-from fairrec.audit.verdict import withhold_pass
+from fairrec.audit.verdict import withhold_pass, worst
 from fairrec.corrections.fitting import correction_path
 from fairrec.corrections.interface import Correction
 from fairrec.corrections.paper.fine_tuning import FineTuning
@@ -22,6 +22,7 @@ from fairrec.job import Job, run_result
 from fairrec.models.top_k import NO_ITEM
 from fairrec.output import Lists
 from fairrec.progress import OnStep, Stages
+from fairrec.results import RunResult
 from fairrec.run import Run, Tested
 from fairrec.sources import sampling
 from fairrec.sources.base_models import BaseModels, Start
@@ -61,8 +62,24 @@ class Training:
         if self.spec.method == "mf":
             return fitted
         correction = self._correction(self.job, self.tested, strength, None)
-        passed = start.result.decisive.verdict == "pass"
-        return replace(fitted, correction=correction, insist=self._search_fully if passed else None)
+        return replace(fitted, correction=correction, insist=self._search_fully)
+
+    def stronger(self, fitted: Fitted, result: RunResult) -> Fitted | None:
+        """What to try next if the correction that suited earlier rows is too weak for the latest.
+
+        No label of a test row has a part in this: the search still goes by validation rows.
+        """
+        audit, start = result.decisive, self.models.start
+        if audit.verdict == "pass" or self.study.doubt or not (result.served or start):
+            return None
+        if fitted.insist:
+            earlier = start.result.decisive.verdict if start and not fitted.frontier else None
+            is_as_before = earlier and worst([earlier, audit.verdict or earlier]) == earlier
+            return None if is_as_before else fitted.insist()
+        is_uneven = any(each.verdict != "pass" and each.gap.low for each in audit.requirements)
+        if self.spec.objective == "ranking" and result.served and is_uneven and fitted.strongest:
+            return (strongest := fitted.strongest()) and self._for_tested(strongest)
+        return None
 
     def finish(self, fitted: Fitted) -> Run:
         """Audit the tested model and, with `refit`, train, correct and audit the served one."""

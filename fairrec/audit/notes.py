@@ -27,6 +27,11 @@ def run_notes(spec: RunSpec, result: RunResult) -> list[str]:
             "No correction was applied. On validation rows, either the base model already passed, "
             "or no correction within the accuracy budget was fairer."
         )
+    if unused := sorted(set(spec.event_weights or ()) - set(result.data.event_kinds)):
+        notes.append(
+            f"`event_weights` names {', '.join(map(repr, unused))}, but no event is of such a "
+            "kind. Check the spelling, unless those events are still to come."
+        )
     if spec.reveals_answers:
         notes.append(
             "This model was trained with the paper's exact step, so its scores reveal what users "

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import ClassVar, Literal, TypeAlias
 
@@ -37,6 +37,8 @@ class Fitted:
     """Where no search was made: the strength that was taken over from an earlier run."""
     insist: "Callable[[], Fitted] | None" = None
     """Where the search was skipped, or the base model was kept as it passed: searches after all."""
+    strongest: "Callable[[], Fitted | None] | None" = None
+    """The strongest correction inside the budget, if it is much stronger than this one."""
 
     @property
     def strength(self) -> float:
@@ -141,12 +143,28 @@ class Search:
 
     def run(self, *, keep_base: bool = True) -> Fitted:
         chosen = self.trials[0]
-        chosen.candidate.chosen, passes = False, keep_base and all(self._meets(chosen))
+        passes = keep_base and all(self._meets(chosen))
         if not passes:
             chosen = self._inside_budget() if self.budget else self._weakest_passing()
-        chosen.candidate.chosen = True
+        fitted = self._choose(chosen)
+        if not self.budget:
+            return fitted
+        if passes:
+            return replace(fitted, insist=partial(self.run, keep_base=False))
+        return replace(fitted, strongest=partial(self._strongest, chosen))
+
+    def _strongest(self, chosen: Trial) -> Fitted | None:
+        for strength in self.path.strengths:
+            if not all(trial.candidate.within_budget for trial in self.trials):
+                break
+            if strength > max(map(_strength, self.trials)):
+                self._try(strength)
+        best = max((trial for trial in self.trials if trial.candidate.within_budget), key=_strength)
+        return self._choose(best) if _strength(best) > 2 * _strength(chosen) else None
+
+    def _choose(self, chosen: Trial) -> Fitted:
         self.trials.sort(key=lambda trial: trial.candidate.strength)
-        frontier = [trial.candidate for trial in self.trials]
+        frontier = [t.candidate.model_copy(update={"chosen": t is chosen}) for t in self.trials]
         if not (budget := self.budget):
             return Fitted(None, correction=chosen.correction, frontier=frontier)
         return Fitted(
@@ -154,7 +172,6 @@ class Search:
             correction=chosen.correction,
             frontier=frontier,
             budget_needed=partial(self._budget_needed, budget, chosen),
-            insist=partial(self.run, keep_base=False) if passes else None,
         )
 
     def _inside_budget(self) -> Trial:
@@ -219,7 +236,7 @@ class Search:
         """Validation rows on which it is met already cannot show what more it would take."""
         if not chosen.gaps[requirement].size.size or self._meets(chosen, requirement)[requirement]:
             return None
-        for trial in self._past_the_budget():
+        for trial in self._past_the_budget(budget):
             cost = budget.cost(trial.candidate)
             if cost > budget.share and self._meets(trial, requirement)[requirement]:
                 return float(np.ceil(1000 * cost + 1) / 1000)
@@ -227,12 +244,12 @@ class Search:
                 break
         return None
 
-    def _past_the_budget(self) -> Iterator[Trial]:
+    def _past_the_budget(self, budget: Budget) -> Iterator[Trial]:
         yield from [trial for trial in self.trials if not trial.candidate.within_budget]
         for strength in self.path.strengths:
             if strength > _strength(self.trials[-1]):
                 self.trials.append(trial := self.path.trial(strength))
-                trial.candidate.within_budget = False
+                trial.candidate.within_budget = budget.cost(trial.candidate) <= budget.share
                 yield trial
 
 

@@ -104,12 +104,12 @@ def split_rows(rows: Rows, timestamp: Ints | None, spec: SplitSpec, seed: int) -
     return split
 
 
-def require_held_out(split: Split) -> None:
+def require_held_out(split: Split, advice: str = "change `split`") -> None:
     if not len(split.learnable.validation) or not len(split.test):
         raise FairrecError(
             "too_few_interactions",
             "No rows are left for validation and test, because each user's first row is kept for "
-            "training. Upload more interactions for each user, or change `split`.",
+            f"training. Upload more interactions for each user, or {advice}.",
         )
 
 

@@ -150,9 +150,9 @@ def judged_rows(spec: AuditSpec, result: AuditResult) -> list[str]:
     if not isinstance(spec, RunSpec) or data.test_rows is None:
         return []
     sentences = []
-    if data.events is not None and spec.event_weights:
-        weights = sorted(spec.event_weights.items(), key=lambda pair: pair[1])
-        each = ", ".join(f"{kind} {weight:g}" for kind, weight in weights)
+    if data.event_kinds and (weights := spec.event_weights):
+        kinds = sorted(data.event_kinds, key=lambda kind: weights[kind])
+        each = ", ".join(f"{kind} {weights[kind]:g}" for kind in kinds)
         sentences.append(f"It learned from {data.events:,} events, with these weights: {each}.")
     if data.events_ignored:
         sentences.append(f"{data.events_ignored:,} events that show no interest were left out.")

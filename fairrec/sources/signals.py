@@ -1,5 +1,6 @@
 """What a dataset's events say about each user's taste, under one run's settings."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -75,9 +76,8 @@ class Signals:
 
     def _rows(self, present: Mask, liked: Mask, history: History | None = None) -> Rows:
         dataset = self.dataset
-        pairs = (dataset.user, dataset.item, liked)
-        user, item, liked = pairs if present.all() else (column[present] for column in pairs)
-        return Rows(user, item, liked, dataset.n_users, dataset.n_items, history)
+        rows = Rows(dataset.user, dataset.item, liked, dataset.n_users, dataset.n_items)
+        return replace(rows if present.all() else rows.where(present), history=history)
 
     def _liked(self, chosen: Mask) -> Mask:
         liked = self.pairs_with(chosen & self.positive)
@@ -92,6 +92,6 @@ class Signals:
 
 def zero_means_not_taken(dataset: Dataset) -> bool:
     """A table with a 0 or a 1 for nearly every pair. Its users have not seen every item."""
-    n_items = np.count_nonzero(np.bincount(dataset.item))  # without those that have no rows
+    n_items = int(np.count_nonzero(np.bincount(dataset.item)))  # those that have rows
     dense = len(dataset.user) >= DENSE * dataset.n_users * n_items
     return dense and dataset.rating is not None and bool(np.isin(dataset.rating, (0, 1)).all())

@@ -80,7 +80,7 @@ def prepare_study(
     if not (signals.positive & signals.counted).any():
         cause = "No event is positive. Change `positive_above`, `event_weights` or the filters."
         raise FairrecError("one_class", cause)
-    parts = _split_events(signals, spec, known_until and milliseconds(known_until))
+    parts = _split_events(signals, spec, milliseconds(known_until) if known_until else None)
     return _with_availability(_study_of_events(given, signals, spec, parts), parts)
 
 
@@ -175,7 +175,7 @@ def _study_of_events(
     validation = signals.rows(to_find(before_test & ~parts.train, parts.train, train))
     held_out = ~signals.pairs_with(parts.train)[signals.pairs_with(before_test)]
     split = Split(Learnable(train, validation, both, held_out), signals.rows(tested))
-    require_held_out(split)
+    require_held_out(split, "raise `window_days`" if spec.window_days else "change `split`")
 
     test_time = None
     if (timestamp := signals.events.timestamp) is not None:
@@ -183,6 +183,7 @@ def _study_of_events(
     summary = _summary(given, rows, split)
     summary.events, summary.test_from = int(counted.sum()), _moment(parts.test_from)
     summary.events_before_window = int(signals.earlier.sum()) if spec.window_days else None
+    summary.event_kinds = signals.events.kinds
     summary.events_ignored = int(np.count_nonzero(~counted & ~signals.earlier))
     summary.items_without_rows = rows.n_items - int(np.count_nonzero(np.bincount(rows.item)))
     seen = signals.seen(counted, rows)
@@ -236,13 +237,13 @@ def _with_availability(study: Study, parts: Parts | None) -> Study:
     if served.available is not None:
         study.summary.available_at = _moment(now)
         study.summary.items_available = int(served.available.sum())
-    validation = at(study.validation, parts and parts.validation_from)
+    validation = at(study.validation, parts.validation_from if parts else None)
     learnable = replace(study.split.learnable, available=validation.available)
     return replace(
         study,
         split=replace(study.split, learnable=learnable),
         validation=validation,
-        test=at(study.test, parts and parts.test_from),
+        test=at(study.test, parts.test_from if parts else None),
         served=served,
         doubt=doubt,
     )

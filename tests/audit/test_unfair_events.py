@@ -69,7 +69,8 @@ def test_unfairness_that_begins_after_the_cut_is_seen_and_corrected():
     assert result.served.exposure.true == pytest.approx(gap)
     result, corrected = judge(*parts, split=split, method="posterior", accuracy_budget=0.5)
     assert result.served.exposure.true == pytest.approx(corrected)
-    assert (result.served.verdict == "pass") == (corrected <= 0.1)
+    assert corrected < gap / 4
+    assert result.served.verdict != "pass" or corrected <= 0.1
 
 
 def test_lists_are_judged_on_the_items_that_are_left():

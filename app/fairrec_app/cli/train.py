@@ -81,11 +81,12 @@ def train(
         print_findings(run.spec, run.result)
         say()
         say(f"The report is in {file}. Next:", "bold")
+        serves = f" --serves {covers}" if (covers := run.result.decisive.covers) else ""
         suggest(
             {
                 f"recommend {run.id} USER_ID": "a user's list",
                 f"runs lists {run.id}": "every list that was judged",
-                f"aliases promote live {run.id}": "serve it",
+                f"aliases promote live {run.id}{serves}": "serve it",
             }
         )
     if require_pass:

@@ -262,6 +262,11 @@ def print_reading_notes(dataset: Dataset) -> None:
             remarks.append(f"{file.merged_rows:,} repeated rows merged")
         if file.unrated_rows:
             remarks.append(f"{file.unrated_rows:,} rows without a rating left out")
+        if file.backdated_rows:
+            remarks.append(
+                f"{file.backdated_rows:,} rows are no later than the earlier events, and count "
+                "twice if they were sent before"
+            )
         if file.erased_rows:
             remarks.append(f"{file.erased_rows:,} rows of erased users left out")
         for remark in remarks:

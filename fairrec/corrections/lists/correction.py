@@ -113,7 +113,8 @@ class ListCorrection(Correction):
         leans = by_fold(self.user_vectors[users], self.directions, self.fold[users])
         leans *= self.consent[users, None]
         shifts: Floats = np.einsum("upg,ug->up", self.item_weights.take(items, axis=0), leans)
-        return shifts * (items != UNKNOWN)
+        shifts[items == UNKNOWN] = 0
+        return shifts
 
     def _shifted(self, users: Ints, items: Ints, worth: Floats) -> Floats:
         shifts = self.lean_shifts(users, items)

@@ -33,6 +33,8 @@ STAND_INS = 4000
 show what the correction does for users without consent."""
 MAX_PULLS = 12
 PULL = 0.5
+FURTHER_STEPS, CONVERGED = 8, 0.1
+"""Steps go on until each distance is within this share of its bound of where it should be."""
 LEAST_RELEASE = 0.9
 """Related features pull each other along, so letting go of one at once would swing the gaps."""
 
@@ -96,7 +98,31 @@ class ListPath(Path):
         if not weaker:
             nothing = np.zeros(len(self._own))
             return self._measure(0.0, _Point(0.0 * self._own, 0.0 * self._own, nothing, nothing))
-        before = self._points[max(weaker)]
+        return self._step(self._points[max(weaker)], strength)
+
+    def walk_to(self, strength: float) -> Correction | None:
+        """Where the gaps are wide, one Newton step for each strength falls short."""
+        correction = super().walk_to(strength)
+        for _ in range(FURTHER_STEPS):
+            if (residual := self._residual(point := self._points[strength], strength)) < CONVERGED:
+                break
+            trial = self._step(point, strength)
+            if self._residual(self._points[strength], strength) > residual:
+                break
+            correction = trial.correction
+        return correction
+
+    def _residual(self, point: _Point, strength: float) -> float:
+        return float(np.abs(point.distance + self._softness(strength) * point.beta).max(initial=0))
+
+    def _softness(self, strength: float) -> float:
+        """Strength 1 about halves the distances that move most."""
+        if not self._own.size:
+            return 0.0
+        gain = np.linalg.norm(self._by_feature, 2) * np.linalg.norm(self._by_group, 2)
+        return float((gain or 1.0) / len(self.goals) ** 2 / strength)
+
+    def _step(self, before: _Point, strength: float) -> Trial:
         change = self._newton_step(before, strength)
         pulls = self._next_pulls(before, strength)
         trial = self._measure(strength, replace(before, beta=before.beta + change, pulls=pulls))
@@ -114,11 +140,9 @@ class ListPath(Path):
         return expected
 
     def _newton_step(self, point: _Point, strength: float) -> Floats:
-        """Strength 1 about halves the distances that move most."""
         if not self._own.size:
             return point.beta
-        gain = np.linalg.norm(self._by_feature, 2) * np.linalg.norm(self._by_group, 2)
-        softness = (gain or 1.0) / len(self.goals) ** 2 / strength
+        softness = self._softness(strength)
 
         def apply(flat: Floats) -> Floats:
             change = flat.reshape(point.beta.shape)
