@@ -7,11 +7,13 @@ For examples about scores, the folder `ratings` holds the sample with ratings, w
 `<!-- not run: REASON -->`.
 
 A `text` or `json` block that comes directly after an example shows what that example prints.
-`tests/shown.py` says how closely it must match.
+`tests/shown.py` says how closely it must match. After a change that moves the figures, run these
+tests with `UPDATE_DOCS=1` to write the new numbers into the pages, and then read the prose again.
 """
 
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -23,7 +25,7 @@ import pytest
 from fairrec.data.job_board import JobBoard
 from tests.servers import program
 from tests.service import FAIR, TEST_ENV
-from tests.shown import shows
+from tests.shown import shows, with_printed_numbers
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -53,6 +55,15 @@ class Example:
 def examples(page, language):
     found = EXAMPLE.findall(page.read_text(encoding="utf-8"))
     return [Example(*both) for skip, name, *both in found if name == language and not skip]
+
+
+def update(page, blocks, outputs):
+    content = page.read_text(encoding="utf-8")
+    for block, printed in zip(blocks, outputs, strict=True):
+        before, code, after = content.partition(block.code)
+        renewed = with_printed_numbers(block.shown, printed)
+        content = before + code + after.replace(block.shown, renewed, 1)
+    page.write_text(content, encoding="utf-8")
 
 
 def pages_with(language):
@@ -103,9 +114,13 @@ def check(request, service, board_files, sample_files, tmp_path):
             timeout=900,
         )
         assert done.returncode == 0, f"{done.stdout[-1500:]}\n{done.stderr[-3000:]}"
+        outputs = done.stdout.split(END)[:-1]
+        if os.environ.get("UPDATE_DOCS"):
+            update(page, blocks, outputs)
+            blocks = examples(page, language)
         wrong = [
             f"The example\n{block.code}\nis shown to print\n{block.shown}\nbut printed\n{printed}"
-            for block, printed in zip(blocks, done.stdout.split(END)[:-1], strict=True)
+            for block, printed in zip(blocks, outputs, strict=True)
             if not shows(block.shown, printed)
         ]
         if wrong:
@@ -122,6 +137,14 @@ def test_shell_examples_print_what_is_shown(page, check):
 @pytest.mark.parametrize("page", pages_with("python"))
 def test_python_examples_print_what_is_shown(page, check):
     check(page, "python", sys.executable)
+
+
+def test_the_tutorials_pictures_can_be_drawn_again(board_run, tmp_path):
+    folder = ROOT / "docs" / "tutorial"
+    runpy.run_path(str(folder / "draw.py"))["draw"](board_run, tmp_path)
+    assert {file.name for file in tmp_path.iterdir()} == {
+        file.name for file in folder.glob("*.svg")
+    }
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -173,3 +196,11 @@ def test_local_links_lead_to_a_file_and_its_heading(page):
 )
 def test_the_comparison_forgives_only_what_differs_between_machines(shown, printed, expected):
     assert shows(shown, printed) == expected
+
+
+def test_an_update_changes_numbers_and_never_words():
+    printed = "pass: gap 0.04567 in Sales, 12 users"
+    assert (
+        with_printed_numbers("pass: gap 0.01 ... 9 users", printed) == "pass: gap 0.05 ... 12 users"
+    )
+    assert with_printed_numbers("fail: gap 0.01", printed) == "fail: gap 0.01"
