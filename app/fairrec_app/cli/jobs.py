@@ -13,6 +13,12 @@ from fairrec_app.cli.terminal import ExitCode, note
 if TYPE_CHECKING:
     from fairrec.client.models import Audit, Job, Run
 
+FORCE_OVERCOMES = {
+    "datasets": "it has the only copy of some posted changes",
+    "runs": "an alias's next rollback needs it",
+    "experiments": "an alias's next rollback needs one of its runs",
+}
+
 
 def job_commands(resource: str, help: str, *, cancellable: bool = True) -> typer.Typer:
     app = typer.Typer(name=resource, help=help, no_args_is_help=True)
@@ -45,11 +51,9 @@ def job_commands(resource: str, help: str, *, cancellable: bool = True) -> typer
         def cancel(id: Id, session: Connected) -> None:
             show_job(session, jobs(session).cancel(id))
 
-    holds_models = resource in ("runs", "experiments")
+    obstacle = FORCE_OVERCOMES.get(resource)
     force_option = typer.Option(
-        "--force",
-        help="Delete it even if an alias's next rollback needs it.",
-        hidden=not holds_models,
+        "--force", help=f"Delete it even if {obstacle}.", hidden=not obstacle
     )
 
     @command(app, help="Stop it, and delete it with its files.")
