@@ -25,6 +25,8 @@ _BY_CODE = {
     "holds_changes": "This version holds the only copy of some posted events, items or answers. "
     "Delete the older versions first, or tick the box to give those changes up.",
     "outside_model": "This run corrects your own model, and has no lists of its own.",
+    "monitor_required": "A refresh of your own model learns from the lists that it was sent. Turn "
+    "the monitor on first, so that they are recorded.",
     "no_lists": "This run did not store its lists. Run it again to get them.",
     "not_monitored": "The monitor is off, so nothing has been recorded. Turn it on first.",
     "not_an_outside_model": "This model makes its own lists, and does not correct yours.",
@@ -38,7 +40,9 @@ _PHRASES = {
     r"(with|in) (the option )?`(rename|columns)`(, as null)?": _ABOVE,
     r"To keep it, name it in the option `attributes`": "To keep it, choose it when you upload",
     r", refresh_[0-9a-f]+,": "",
-    r"Have them recorded with `PUT [^`]+`": "Turn the monitor on to record them",
+    r"The body is over the limit of ([\d,]+ bytes)\.": (
+        r"The form holds more than the limit of \1. Pack large files with gzip, or use Parquet."
+    ),
     r"rename it to null": "leave it out",
     r"[Ss]end (`interactions`, `users` or `items`)": "Choose at least one file",
     r"the option (?=`)": "",
