@@ -37,7 +37,7 @@ _ENDING = "(?:s|d|p?ed)?"
 def kind_name(text: str) -> str:
     """The one spelling of a kind: `AddToCart` and `add to cart` are both `add_to_cart`."""
     text = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", unicodedata.normalize("NFKC", text))
-    return re.sub(r"[\s_.:/-]+", "_", text).strip("_").lower() or PLAIN
+    return re.sub(r"[\s\x00-\x1f\x7f_.:/-]+", "_", text).strip("_").lower() or PLAIN
 
 
 def usual_weight(kind: str) -> float | None:
