@@ -113,9 +113,9 @@ def test_neighbours_are_the_damped_sums_of_near_pairs():
     true = np.zeros((20, 20))
     for sequence in sequences:
         for first, second in zip(*np.triu_indices(len(sequence), 1), strict=True):
-            true[sequence[first], sequence[second]] += 0.7 ** (second - first - 1)
+            true[sequence[first], sequence[second]] += 0.7 ** np.log2(second - first)
     users, targets = np.bincount(np.concatenate(sequences)) + 10, np.arange(20) != 5
-    true = (true + 0.7**2 * true.T) / users[:, None] ** 0.7 / users**0.3 * targets
+    true = (true + 0.7**3 * true.T) / users[:, None] ** 0.7 / users**0.3 * targets
 
     found = Neighbours.count(Timelines.of(history_of(sequences), 60, 20, 0)[0], targets, 0.7)
     dense = np.zeros((20, 21))

@@ -1,6 +1,7 @@
 """Factors for an item that has no rows, predicted from its title, description and categories.
 
-A ridge regression leads from the tf-idf weights of an item's terms to its factors.
+A ridge regression leads from the terms that an item has to its factors. Terms are not weighted by
+rarity, as in tf-idf, since common ones such as a category or a year say most about who wants it.
 """
 
 from dataclasses import dataclass
@@ -21,7 +22,12 @@ MAX_CHARACTERS = 2000
 MAX_TERMS = 2**16
 MAX_ENTRIES = 2**20
 """A sample of the items with about so many terms in all is enough to learn from."""
-RIDGE = 3.0
+FULL_TERMS = 8
+"""A field with more terms shares the weight of so many, so a description drowns no category."""
+RIDGE, ITEMS_PER_RIDGE = 20.0, 100
+"""A small catalogue gets less, or no term would have enough items to count."""
+DAMPING = 0.25
+"""The longest factors are shortened by this power, so that a few hits do not decide the fit."""
 STEPS = 16
 _PROBE = 1000
 
@@ -29,8 +35,8 @@ _PROBE = 1000
 @dataclass(frozen=True, eq=False)
 class Content(Stored):
     terms: list[str]
-    """Words in lower case, and whole categories after a `#`."""
-    rarity: Floats
+    """Words in lower case, whole categories after a `#`, and long numbers such as years with
+    `_` for their last digit."""
     term_factors: Floats
     """A row for each term, and a last one that every item gets."""
 
@@ -47,13 +53,14 @@ class Content(Stored):
         row, field, words = _terms(items.take(known))
         coded = pc.dictionary_encode(words)
         size = max(len(coded.dictionary), 1)
-        counts = np.bincount(_distinct(row * size + np.asarray(coded.indices))[0] % size)
+        counts = np.bincount(_distinct(row * size + np.asarray(coded.indices)) % size)
         kept = (-counts).argsort(kind="stable")[: min(MAX_TERMS, np.count_nonzero(counts > 1))]
-        rarity = np.log((len(known) + 1) / counts[kept]).astype(np.float32)
-        terms = cls(coded.dictionary.take(kept).to_pylist(), rarity, factors[:0])
-        mean = factors[known].mean(axis=0)
-        slopes = _ridge(terms._matrix(row, field, words, len(known)), factors[known] - mean)
-        return cls(terms.terms, rarity, np.vstack([slopes, mean]))
+        terms = cls(coded.dictionary.take(kept).to_pylist(), factors[:0])
+        lengths = np.linalg.norm(factors[known], axis=1, keepdims=True) + np.float32(1e-12)
+        targets = factors[known] * (lengths.mean() / lengths) ** DAMPING
+        inputs, mean = terms._matrix(row, field, words, len(known)), targets.mean(axis=0)
+        slopes = _ridge(inputs, targets - mean, min(RIDGE, 1 + len(known) / ITEMS_PER_RIDGE))
+        return cls(terms.terms, np.vstack([slopes, mean]))
 
     def factors(self, items: "pa.Table") -> Floats:
         """An item with no known term gets the average item's."""
@@ -62,17 +69,16 @@ class Content(Stored):
         return found
 
     def _matrix(self, row: Ints, field: Ints, words: "pa.Array", n_items: int) -> "csr_array":
-        """Items by terms. Each field has length 1, so a long description drowns no category."""
+        """Items by terms."""
         import pyarrow as pa
         import pyarrow.compute as pc
         from scipy.sparse import csr_array
 
         size = max(len(self.terms), 1)
         term = np.asarray(pc.index_in(words, pa.array(self.terms, words.type)).fill_null(-1))
-        cells, repeats = _distinct(((row * len(FIELDS) + field) * size + term)[term >= 0])
+        cells = _distinct(((row * len(FIELDS) + field) * size + term)[term >= 0])
         part, term = np.divmod(cells, size)
-        weight = (1 + np.log(repeats)) * self.rarity[term]
-        weight /= np.sqrt(np.bincount(part, weight**2))[part]
+        weight = np.sqrt(FULL_TERMS / np.bincount(part).clip(FULL_TERMS))[part]
         entries = weight.astype(np.float32), (part // len(FIELDS), term)
         return csr_array(entries, (n_items, len(self.terms)))
 
@@ -95,26 +101,31 @@ def _terms(items: "pa.Table") -> tuple[Ints, Ints, "pa.Array"]:
             lists = pc.split_pattern_regex(lower, r"[^\pL\pM\pN]+")
             words = lists.flatten()
         real = np.asarray(pc.binary_length(words).fill_null(0)) > 0
-        rows.append(np.asarray(pc.list_parent_indices(lists))[real])
+        row, words = np.asarray(pc.list_parent_indices(lists))[real], words.filter(real)
+        is_number = np.asarray(
+            pc.and_(pc.ascii_is_decimal(words), pc.greater(pc.binary_length(words), 2))
+        )
+        rows.append(np.append(row, row[is_number]))
         fields.append(np.full(len(rows[-1]), field))
-        terms.append(words.filter(real))
+        terms += [words, pc.utf8_replace_slice(words.filter(is_number), -1, MAX_CHARACTERS, "_")]
     return np.concatenate(rows), np.concatenate(fields), pa.concat_arrays(terms)
 
 
-def _distinct(values: Ints) -> tuple[Ints, Ints]:
-    return np.unique(values, return_counts=True)
+def _distinct(values: Ints) -> Ints:
+    """Asking for the counts makes NumPy sort, which is far faster than its hash table."""
+    return np.unique(values, return_counts=True)[0]
 
 
-def _ridge(inputs: "csr_array", targets: Floats) -> Floats:
+def _ridge(inputs: "csr_array", targets: Floats, ridge: float) -> Floats:
     """Preconditioned conjugate gradients, on all columns of `targets` at once."""
-    diagonal = (inputs**2).sum(axis=0)[:, None] + np.float32(RIDGE)
+    diagonal = (inputs**2).sum(axis=0)[:, None] + np.float32(ridge)
     residual = inputs.T @ targets
     solution, direction, size = np.zeros_like(residual), np.zeros_like(residual), np.float32(1)
     for _ in range(STEPS):
         steepest = residual / diagonal
         previous, size = size, (residual * steepest).sum(axis=0) + np.float32(1e-30)
         direction = steepest + size / previous * direction
-        image = inputs.T @ (inputs @ direction) + np.float32(RIDGE) * direction
+        image = inputs.T @ (inputs @ direction) + np.float32(ridge) * direction
         length = size / ((direction * image).sum(axis=0) + np.float32(1e-30))
         solution += length * direction
         residual -= length * image

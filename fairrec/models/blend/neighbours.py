@@ -22,8 +22,6 @@ WIDTH = 64
 WINDOW = 15
 MAX_PAIRS = 2**23
 """The window narrows on large data, where near pairs alone are plenty."""
-LEAST_WEIGHT = 0.03
-"""Items so far apart, or so long ago, that they would count for less are left out."""
 SOURCE_DAMPING, TARGET_DAMPING, PRIOR_COUNT = 0.7, 0.3, 10
 """A sum is divided by these powers of the two items' numbers of users, plus the prior count."""
 
@@ -47,8 +45,8 @@ class Neighbours(Stored):
     def count(cls, timelines: Timelines, targets: Mask, decay: float) -> Self:
         """Only the items marked in `targets` can be neighbours.
 
-        Each item in between multiplies a pair's weight by `decay`. A pair also counts backward,
-        from the later item to the earlier, at `decay` squared. So the lower the decay, the more
+        Doubling the distance multiplies a pair's weight by `decay`. A pair also counts backward,
+        from the later item to the earlier, at `decay` cubed. So the lower the decay, the more
         order matters.
         """
         low, high, upward, downward = _pair_sums(timelines, decay)
@@ -96,10 +94,8 @@ def _pair_sums(timelines: Timelines, decay: float) -> tuple[Ints, Ints, Floats, 
     tied_level = (_LEVELS * (np.bincount(moment) - 1).clip(1) ** -0.4).astype(np.int64)[moment]
     keys = [np.zeros(0, np.int64)]
     for lag in range(1, np.clip(MAX_PAIRS // len(item), 2, WINDOW) + 1):
-        if decay ** (lag - 1) < LEAST_WEIGHT:
-            break
         later, earlier, tied = item[:-lag], item[lag:], moment[:-lag] == moment[lag:]
-        ordered = round(_LEVELS * decay ** (lag - 1)) << 2 | (later < earlier) * _LATER_FIRST
+        ordered = round(_LEVELS * decay ** np.log2(lag)) << 2 | (later < earlier) * _LATER_FIRST
         key = np.minimum(later, earlier) << 39 | np.maximum(later, earlier) << 15
         key |= np.where(tied, tied_level[lag:] << 2 | _TIED, ordered)
         keys.append(key[user[:-lag] == user[lag:]])
@@ -108,7 +104,7 @@ def _pair_sums(timelines: Timelines, decay: float) -> tuple[Ints, Ints, Floats, 
     pair, code = key >> 15, (key & 0x7FFF).astype(np.int16)
     starts = np.flatnonzero(np.diff(pair, prepend=-1))
     codes = np.arange(2**15)
-    backward, tie = decay**2, (1 + decay**2) / 2
+    backward, tie = decay**3, (1 + decay**3) / 2
     upward, downward = (
         np.add.reduceat(((codes >> 2) / _LEVELS * by_order[codes & 3]).astype("f4")[code], starts)
         for by_order in np.array([[1, backward, tie, 0], [backward, 1, tie, 0]])

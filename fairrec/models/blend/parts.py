@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairrec.models.blend.neighbours import LEAST_WEIGHT, Neighbours
+from fairrec.models.blend.neighbours import Neighbours
 from fairrec.models.blend.timelines import Timelines
 from fairrec.models.factors.threads import for_each
 from fairrec.models.top_k import NO_ITEM, Boosts, gather, is_in
@@ -19,6 +19,7 @@ from fairrec.types import Floats, Ints
 
 LATEST_ITEMS = 24
 """At most so many of a user's latest items lead to neighbours."""
+LEAST_WEIGHT = 0.03
 NEIGHBOUR_BOOSTS = 64
 REPEAT_BOOSTS = 200
 _BLOCK_ITEMS = 2**11
