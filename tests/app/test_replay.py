@@ -1,0 +1,146 @@
+"""Thirty days of a generated job board: events, new and expiring jobs, a drift, and refreshes."""
+
+import time
+from dataclasses import dataclass
+
+import pandas as pd
+import pytest
+
+from fairrec.data.job_board import DAY, JobBoard
+from tests.servers import eventually
+from tests.service import FAIR, Api, new_stack, path_of
+
+DAYS, DRIFT_DAY, KEEP_DAYS = 30, 12, 5
+REFRESH_DAYS = 5, 11, 17, 23, 29
+ALIAS = "/v1/aliases/board"
+SETTINGS = {**FAIR, "tolerance": 0.1, "accuracy_budget": 0.3, "model": {"factors": 8}}
+
+
+@dataclass
+class Report:
+    """One day's outcome."""
+
+    verdict: str
+    true_gap: float
+    new_jobs_listed: int
+    record_bytes: int
+    disk_bytes: int
+    promoted: bool | None
+
+
+class Replay:
+    """The board's days lie in the past, so a job's last day is posted only when it has come."""
+
+    def __init__(self, api, stack, folder):
+        self.api, self.stack = api, stack
+        size = {"users": 1500, "items": 240, "rows_per_user": 50, "days": 16}
+        end = int(time.time() * 1000) // DAY * DAY - DAYS * DAY
+        self.board = JobBoard(
+            **size, end=end, further_days=DAYS, drift_day=DRIFT_DAY, drift=8, disclosed=0.6
+        )
+        truth = JobBoard(**size, end=end, disclosed=1).dataset()
+        self.gender = truth.user_table().to_pandas().set_index("user_id").gender
+        self.jobs = truth.item_table().to_pandas().set_index("item_id")
+        self.first_jobs, self.closed = set(self.jobs.index), set()
+        files = self.board.write(folder)
+        pd.read_csv(files["items"]).drop(columns="available_until").to_csv(
+            files["items"], index=False
+        )
+        self.dataset = api.upload(files)
+
+    def post(self, subject, rows):
+        for start in range(0, len(rows), 1500):
+            batch = rows[start : start + 1500]
+            reply = self.api.post(f"{path_of(self.dataset)}/{subject}", json={subject: batch})
+            assert reply.raise_for_status().json()["accepted"] == len(batch)
+
+    def close_jobs(self, moment):
+        due = self.jobs.available_until[self.jobs.available_until <= moment].drop(list(self.closed))
+        self.post("items", [{"item_id": id_, "available_until": at} for id_, at in due.items()])
+        self.closed.update(due.index)
+
+    def live_through(self, number, day):
+        self.jobs = pd.concat([self.jobs, day.items.to_pandas().set_index("item_id")])
+        self.post("items", day.items.drop_columns("available_until").to_pylist())
+        self.close_jobs(day.start)
+        self.post("events", day.events.to_pylist())
+        listed = self.serve_visitors(day)
+        assert self.closed.isdisjoint(listed.item_id)
+        check = self.api.finish(self.api.post(f"{ALIAS}/checks"))
+        assert check["check"]["lists"]["judged"] == listed.user_id.nunique()
+        promoted = self.refresh() if number in REFRESH_DAYS else None
+        self.stack.sql("UPDATE served_batches SET first_at = first_at - 86400")
+        fields = self.jobs.categories.str[0][listed.item_id].values
+        shares = pd.crosstab(fields, self.gender[listed.user_id].values, normalize="columns")
+        print(
+            number,
+            check["verdict"],
+            check["check"]["requirements"][0]["gap"],
+            (shares.F - shares.M).abs().max(),
+            promoted,
+            self.disk_bytes(),
+            time.time() % 1000,
+        )
+        return Report(
+            verdict=check["verdict"],
+            true_gap=(shares.F - shares.M).abs().max(),
+            new_jobs_listed=len(set(listed.item_id) - self.first_jobs),
+            record_bytes=self.api.get(f"{ALIAS}/monitor").json()["stored_bytes"],
+            disk_bytes=self.disk_bytes(),
+            promoted=promoted,
+        )
+
+    def serve_visitors(self, day):
+        """Their lists, once the day's last event shows: a job that one has opened leaves them."""
+        events = day.events.to_pandas()
+        last = events[events.event == "view"].iloc[-1]
+        path = "/v1/models/board/recommendations"
+        time.sleep(0.3)
+        body = {"user_ids": events.user_id.unique().tolist()}
+        lists = self.api.post(path, json=body).raise_for_status().json()["results"]
+        pairs = [(each["user_id"], item["item_id"]) for each in lists for item in each["items"]]
+        assert (last.user_id, last.item_id) not in pairs
+        return pd.DataFrame(pairs, columns=["user_id", "item_id"])
+
+    def refresh(self):
+        """Let the schedule's turn come, and give whether its run was promoted."""
+
+        def refreshes():
+            return self.api.get(f"{ALIAS}/refreshes").json()["items"]
+
+        earlier = len(refreshes())
+        self.stack.sql("UPDATE timetables SET next_at = 0 WHERE task = 'refresh'")
+        eventually(lambda: len(refreshes()) > earlier)
+        result = self.api.finish(refreshes()[0])["result"]
+        print(result)
+        return result["promoted"]
+
+    def disk_bytes(self):
+        return sum(file.stat().st_size for file in self.stack.files()), self.stack.sql(
+            "SELECT (page_count - freelist_count) * page_size from pragma_page_count, pragma_freelist_count, pragma_page_size"
+        )
+
+
+@pytest.fixture(scope="module")
+def days(stack_kind, tmp_path_factory):
+    with (
+        new_stack(stack_kind, tmp_path_factory.mktemp("replay")) as stack,
+        stack.running() as service,
+        Api(service.url, service.key) as api,
+    ):
+        replay = Replay(api, stack, tmp_path_factory.mktemp("board"))
+        run = api.train(replay.dataset, "posterior", **SETTINGS)
+        print(
+            run["result"]["served"]["exposure"]["estimate"],
+            run["result"]["baseline"]["exposure"]["estimate"],
+            run["result"]["timings"],
+        )
+        api.put(ALIAS, json={"run_id": run["id"], "serves": ["lists"]}).raise_for_status()
+        api.put(f"{ALIAS}/monitor", json={"cron": None, "keep_days": KEEP_DAYS}).raise_for_status()
+        schedule = {"cron": "0 0 1 1 *", "keep": 1, "window_days": 6}
+        api.put(f"{ALIAS}/schedule", json=schedule).raise_for_status()
+        return [replay.live_through(*each) for each in enumerate(replay.board.later_days())]
+
+
+def test_x(days):
+    pass
