@@ -1,4 +1,4 @@
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.15-slim AS build
 
 # Empty: PyPI's torch, which brings CUDA 13. For older drivers and cards, .../whl/cu126.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
@@ -19,7 +19,7 @@ RUN /opt/fairrec/bin/pip wheel --no-cache-dir --no-deps --wheel-dir dist . \
         "$(echo dist/*.whl)[s3]"
 
 
-FROM python:3.11-slim-bookworm
+FROM python:3.15-slim
 
 RUN useradd --uid 10001 --create-home fairrec \
     && install --directory --owner fairrec --mode 700 /data

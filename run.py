@@ -27,8 +27,8 @@ def install(extras: str) -> None:
 
 
 def main(args: list[str]) -> None:
-    if sys.version_info < (3, 11):  # noqa: UP036 (this file runs before anything checks)
-        sys.exit("fairrec needs Python 3.11 or newer.")
+    if sys.version_info < (3, 15):  # noqa: UP036 (this file runs before anything checks)
+        sys.exit("fairrec needs Python 3.15 or newer.")
     if args[:1] == ["test"]:
         install("[dev]")
         os.chdir(ROOT)

@@ -30,7 +30,7 @@ class Usage:
         self.process, self.done = psutil.Process(pid or os.getpid()), threading.Event()
         self.seconds = self.gigabytes = 0.0
 
-    def __enter__(self) -> "Usage":
+    def __enter__(self) -> Usage:
         self._sample()
         threading.Thread(target=self._watch).start()
         self.started = time.perf_counter()

@@ -1,4 +1,4 @@
-"""RecTools' SASRec and LightFM, which need an older NumPy than fairrec's, in a process of their own.
+"""RecTools' SASRec and LightFM, which need an older NumPy than fairrec's, in their own process.
 
     python -m venv peers && peers/bin/pip install "rectools[torch,lightfm]" pyarrow
 

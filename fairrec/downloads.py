@@ -1,14 +1,14 @@
 """Tables written for download: exact as Parquet, or as CSV that a spreadsheet opens safely."""
 
 from collections.abc import Iterable
-from typing import IO, Literal, TypeAlias
+from typing import IO, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-Format: TypeAlias = Literal["parquet", "csv"]
+type Format = Literal["parquet", "csv"]
 MEDIA_TYPES: dict[Format, str] = {"parquet": "application/vnd.apache.parquet", "csv": "text/csv"}
 
 # Some spreadsheets also run the full-width forms of the four signs.

@@ -79,7 +79,7 @@ class ListAccuracy:
     recall: Floats
 
     @classmethod
-    def of(cls, lists: Lists, judged: Mask, ndcg: Floats, recall: Floats) -> "ListAccuracy":
+    def of(cls, lists: Lists, judged: Mask, ndcg: Floats, recall: Floats) -> ListAccuracy:
         """From one value for each list."""
         user = lists.user[judged]
         counts = np.bincount(user, minlength=lists.n_users)
@@ -98,7 +98,7 @@ class Traffic:
     """The greatest chance with which one bound may be found broken when it is kept."""
     share: float = 1.0
     """The chance that each list or score had of being in the output."""
-    half: "Output | None" = None
+    half: Output | None = None
     """If that is below 1: a random half of the output, drawn in the same way."""
 
 
@@ -107,7 +107,7 @@ class Output:
     scores: Scores | None = None
     lists: Lists | None = None
     accuracy: ListAccuracy | None = None
-    if_refused: "Output | None" = None
+    if_refused: Output | None = None
     """What some users would get if they refused inference. Those who disclosed show, through
     this, the gap among the users who did refuse."""
     left_out: float = 0.0

@@ -38,7 +38,7 @@ def train(
     *,
     start: Start | None = None,
     on_progress: OnProgress = silent,
-    cache: "Location | None" = None,
+    cache: Location | None = None,
 ) -> Run:
     """Train a base model, correct it, and audit it before and after the correction.
 

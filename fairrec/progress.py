@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import accumulate
-from typing import TypeAlias
 
 from pydantic import BaseModel, Field
 
@@ -25,8 +24,8 @@ class Progress(BaseModel):
     step: Step | None = None
 
 
-OnProgress: TypeAlias = Callable[[Progress], None]
-OnStep: TypeAlias = Callable[[float, Step], None]
+type OnProgress = Callable[[Progress], None]
+type OnStep = Callable[[float, Step], None]
 """Takes the finished share of one stage, and the newest point of its curve."""
 
 

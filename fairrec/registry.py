@@ -4,11 +4,9 @@ A class is imported on first use, so that checking settings loads no numerical l
 """
 
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from fairrec.criteria.interface import Criterion
-    from fairrec.models.interface import TrainableModel
+lazy from fairrec.criteria.interface import Criterion
+lazy from fairrec.models.interface import TrainableModel
 
 MODELS = {
     "blend": "fairrec.models.blend.model:Blend",
@@ -24,11 +22,11 @@ CRITERIA = {
 }
 
 
-def model_class(kind: str) -> "type[TrainableModel]":
+def model_class(kind: str) -> type[TrainableModel]:
     found: type[TrainableModel] = resolve_name(MODELS[kind])
     return found
 
 
-def criterion_class(name: str) -> "type[Criterion]":
+def criterion_class(name: str) -> type[Criterion]:
     found: type[Criterion] = resolve_name(CRITERIA[name])
     return found

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from operator import attrgetter
-from typing import TypeVar
 
 from fairrec.criteria.interface import unknown_name
 from fairrec.data.kinds import event_weights
@@ -23,8 +22,6 @@ from fairrec.spec import (
     ResolvedRunSpec,
     RunSpec,
 )
-
-Spec = TypeVar("Spec", bound=AuditSpec)
 
 DEFAULT_CRITERION: dict[Objective, str] = {"rating": "demographic_parity", "ranking": "exposure"}
 DEFAULT_MODEL: dict[Objective, str] = {"rating": "factors", "ranking": "blend"}
@@ -96,7 +93,7 @@ def _refuse_stated(spec: RunSpec, names: Iterable[str], reason: str) -> None:
             raise FairrecError("unsupported_combination", f"`{name}` {reason}. Leave it out.")
 
 
-def resolve_audit(spec: Spec, profile: Profile) -> Spec:
+def resolve_audit[Spec: AuditSpec](spec: Spec, profile: Profile) -> Spec:
     """The settings for another system's model, as far as they are known without its file."""
     if not spec.asked:
         raise FairrecError("attribute_required", "An audit needs an `attribute` to compare by.")
@@ -113,7 +110,7 @@ def resolve_audit(spec: Spec, profile: Profile) -> Spec:
     return resolve_requirements(spec, profile, None, None)
 
 
-def resolve_requirements(
+def resolve_requirements[Spec: AuditSpec](
     spec: Spec, profile: Profile, criterion: str | None, score_tolerance: float | None
 ) -> Spec:
     """Give each requirement the default `criterion` and its bound, where those are known."""
@@ -150,7 +147,9 @@ def with_objective(spec: RunSpec, objective: Objective) -> ResolvedRunSpec:
     return resolved
 
 
-def _each_requirement(spec: Spec, change: Callable[[Requirement], Requirement]) -> Spec:
+def _each_requirement[Spec: AuditSpec](
+    spec: Spec, change: Callable[[Requirement], Requirement]
+) -> Spec:
     if spec.requirements:
         return spec.model_copy(update={"requirements": list(map(change, spec.requirements))})
     own = Requirement(**spec.model_dump(include=set(Requirement.model_fields)))

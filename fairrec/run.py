@@ -14,6 +14,7 @@ from fairrec.sources.study import Study
 from fairrec.sources.trained import TrainedSource
 from fairrec.spec import RunSpec
 from fairrec.types import Mask
+lazy from fairrec.report import render_report
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,4 @@ class Run:
 
     def report(self) -> str:
         """One self-contained HTML page."""
-        from fairrec.report import render_report  # draws plots, which most runs never need
-
         return render_report(self.spec, self.result)

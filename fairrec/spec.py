@@ -2,7 +2,7 @@
 
 from datetime import UTC, date, datetime
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
@@ -12,7 +12,7 @@ OUTSIDE = "outside"
 """The `model.kind` of a run that corrects another system's model."""
 
 if TYPE_CHECKING:
-    Criterion: TypeAlias = str
+    type Criterion = str
 else:
     Criterion = Literal[*CRITERIA]
 Method = Literal["mf", "oracle", "regk", "flrsa", "cgl", "drfo", "posterior"]
@@ -64,7 +64,7 @@ class SplitSpec(Settings):
             return at
         try:  # A bare number could be a year, seconds or milliseconds.
             moment = datetime.fromisoformat(at.isoformat() if isinstance(at, date) else at)  # type: ignore[arg-type]
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ValueError("give a date such as 2025-03-01, a date and time, or `auto`") from None
         return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 

@@ -1,16 +1,14 @@
 """Type names shared by the library. A user or item *id* is text; its *number* is an index."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from upath import UPath
 
-if TYPE_CHECKING:
-    from upath import UPath
-
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Ints: TypeAlias = NDArray[np.signedinteger[Any]]
-Mask: TypeAlias = NDArray[np.bool_]
-Location: TypeAlias = "Path | UPath"
+type Floats = NDArray[np.floating[Any]]
+type Ints = NDArray[np.signedinteger[Any]]
+type Mask = NDArray[np.bool_]
+type Location = Path | UPath
 """A file or folder, local or on any fsspec store."""

@@ -41,7 +41,7 @@ def _check_cron(cron: str) -> str:
 def _check_timezone(name: str) -> str:
     try:
         ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise ValueError("name a time zone such as UTC or Europe/Berlin") from None
     return name
 

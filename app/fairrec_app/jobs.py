@@ -6,7 +6,6 @@ import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import TypeVar
 
 from pydantic import BaseModel
 from sqlalchemy import delete, func, select
@@ -29,18 +28,16 @@ from fairrec_app.store.integrity import sync_folder
 from fairrec_app.store.jobs import UNFINISHED, Job
 from fairrec_app.store.publishing import publishing
 
-J = TypeVar("J", bound=Job)
-
 SCHEDULE = Caller("schedule", "schedule", "train")
 """Who the audit log names for what a timetable starts."""
 
 
-def get(table: type[J], id: str) -> J:
+def get[J: Job](table: type[J], id: str) -> J:
     with transaction() as session:
         return find(session, table, id)
 
 
-def succeeded(table: type[J], id: str) -> J:
+def succeeded[J: Job](table: type[J], id: str) -> J:
     """The job, if its result is there to be used."""
     job = get(table, id)
     if job.state in UNFINISHED:
@@ -52,7 +49,7 @@ def succeeded(table: type[J], id: str) -> J:
     return job
 
 
-def submit(
+def submit[J: Job](
     job: J,
     caller: Caller,
     *,
@@ -97,7 +94,7 @@ def add_in(session: Session, job: Job, caller: Caller) -> None:
     lifecycle.publish_on_commit(session)
 
 
-def cancel(table: type[J], id: str, caller: Caller) -> J:
+def cancel[J: Job](table: type[J], id: str, caller: Caller) -> J:
     """Stop a job and its children. A job that has ended stays as it is."""
     with transaction() as session:
         job = find(session, table, id)
@@ -146,7 +143,7 @@ def _digest_request(key: str, request: BaseModel | str, files: Mapping[str, Uplo
     return mac.hexdigest()
 
 
-def _earlier(job: J) -> J | None:
+def _earlier[J: Job](job: J) -> J | None:
     with transaction() as session:
         same_key = select(type(job)).where(Job.idempotency_key == job.idempotency_key)
         earlier = session.scalar(same_key)

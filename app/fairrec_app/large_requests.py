@@ -18,6 +18,7 @@ from starlette.types import ASGIApp, Message, Scope
 from fairrec_app.logs import configure_logs, log, request_id
 from fairrec_app.problems import Problem
 from fairrec_app.processes import spawn, stop, take_stdin, take_stdout
+lazy from fairrec_app.main import create_app
 
 LARGE = 2**18
 """A body of more bytes than this is passed to the second process."""
@@ -55,7 +56,7 @@ class SecondProcess:
         try:
             _send((request, body), self._process.stdin)
             answer: Answer = pickle.load(self._process.stdout)
-        except (OSError, EOFError, pickle.UnpicklingError):
+        except OSError, EOFError, pickle.UnpicklingError:
             stop(self._process, patience=0)
             detail = (
                 "The process for large requests died, perhaps for lack of memory. Send a smaller "
@@ -88,8 +89,6 @@ async def _call(app: ASGIApp, request: Scope, body: bytes) -> Answer:
 
 
 async def _serve(requests: IO[bytes], answers: IO[bytes]) -> None:
-    from fairrec_app.main import create_app
-
     app: Any = create_app()
     async with app.router.lifespan_context(app):
         while True:
@@ -103,7 +102,7 @@ if __name__ == "__main__":
     configure_logs()
     try:
         asyncio.run(_serve(os.fdopen(take_stdin(), "rb"), os.fdopen(take_stdout(), "wb")))
-    except (EOFError, BrokenPipeError):
+    except EOFError, BrokenPipeError:
         pass
     except Exception as error:
         log("process for large requests failed", error)

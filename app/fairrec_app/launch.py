@@ -13,25 +13,24 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
+lazy import uvicorn
+lazy from filelock import FileLock
+lazy from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from fairrec.errors import FairrecError
 from fairrec_app.logs import configure_logs, log
 from fairrec_app.processes import WatchedProcess, spawn, stop, when_parent_ends
 from fairrec_app.settings import settings
+lazy from fairrec_app.access import new_secret
+lazy from fairrec_app.sqlite_transport import open_broker_file
+lazy from fairrec_app.store.database import engine
+lazy from fairrec_app.store.files import check_storage
+lazy from fairrec_app.store.integrity import put_in_place
+lazy from fairrec_app.store.migrations import migrate
 
 
 def prepare(*, make_key: bool = False) -> None:
     """Make the home folder, update the database's schema, and check that files can be stored."""
-    from filelock import FileLock
-    from sqlalchemy.exc import ArgumentError, DBAPIError
-
-    from fairrec_app.access import new_secret
-    from fairrec_app.sqlite_transport import open_broker_file
-    from fairrec_app.store.database import engine
-    from fairrec_app.store.files import check_storage
-    from fairrec_app.store.integrity import put_in_place
-    from fairrec_app.store.migrations import migrate
-
     os.umask(0o077)  # everything that the service writes may be personal
     settings().home.mkdir(parents=True, exist_ok=True)
     with FileLock(settings().home / "start.lock"):
@@ -52,8 +51,6 @@ def prepare(*, make_key: bool = False) -> None:
 
 def serve(host: str = "127.0.0.1", port: int = 8000) -> None:
     """Run the API until interrupted and, if no broker is configured, a worker beside it."""
-    import uvicorn
-
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=2048)
@@ -126,7 +123,7 @@ class RunningService:
     key: str
     home: Path
     log_file: Path
-    process: "subprocess.Popen[bytes]"
+    process: subprocess.Popen[bytes]
 
 
 def free_port() -> int:

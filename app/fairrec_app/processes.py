@@ -23,7 +23,7 @@ HEARTBEAT = 0.5
 
 def spawn(
     module: str, *args: object, env: Mapping[str, str] = os.environ, **options: Any
-) -> "subprocess.Popen[bytes]":
+) -> subprocess.Popen[bytes]:
     # -P: no folder in the working directory may shadow an installed package.
     command = [sys.executable, "-P", "-m", module, *map(str, args)]
     return subprocess.Popen(command, stdin=subprocess.PIPE, env={**env, TETHERED: "1"}, **options)
@@ -61,7 +61,7 @@ def when_parent_ends(callback: Callable[[], object]) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def stop(process: "subprocess.Popen[bytes]", patience: float = 30) -> None:
+def stop(process: subprocess.Popen[bytes], patience: float = 30) -> None:
     assert process.stdin
     with suppress(BrokenPipeError):
         process.stdin.close()

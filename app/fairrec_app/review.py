@@ -10,7 +10,7 @@ import math
 import re
 from datetime import datetime
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_UP, Decimal
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from pydantic import BaseModel
 
@@ -20,8 +20,6 @@ from fairrec.results import Accuracy, AuditResult, Finding, Gap, Interval, Valid
 from fairrec.spec import AuditSpec
 from fairrec_app.access import Caller
 from fairrec_app.reach import current_caller
-
-Model = TypeVar("Model", bound=BaseModel)
 
 WITHHELD = "withheld"
 NOTE = (
@@ -46,7 +44,7 @@ _ROUNDING = {"low": ROUND_FLOOR, "high": ROUND_CEILING}
 _FIGURES_AND_QUOTES = re.compile(r"""(?<!\w)(['"]).*?\1(?!\w)|(?<![\w@])\d+([.,]\d+)*""")
 
 
-def shown_to(caller: Caller, job: Model) -> Model:
+def shown_to[Model: BaseModel](caller: Caller, job: Model) -> Model:
     """A job's view as this caller may see it."""
     if caller.scope != "review":
         return job
@@ -84,7 +82,7 @@ def _names_a_group(category: str) -> bool:
     return category.startswith(Exposure.leaning_name)
 
 
-def _model(model: Model, tolerance: float | None, is_gap: bool = False) -> Model:
+def _model[Model: BaseModel](model: Model, tolerance: float | None, is_gap: bool = False) -> Model:
     tolerance = getattr(model, "tolerance", tolerance)
     digits = 3 if isinstance(model, Accuracy | Validation) else 2
     changes: dict[str, Any] = {}

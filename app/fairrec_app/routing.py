@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Coroutine
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response, params
 from fastapi.routing import APIRoute
@@ -20,9 +20,6 @@ from fairrec_app.settings import settings
 from fairrec_app.store.database import Base, transaction
 from fairrec_app.store.keys import Scope
 from fairrec_app.validation import refuse_many_faults
-
-T = TypeVar("T")
-Row = TypeVar("Row", bound=Base)
 
 ID_PATTERN = r"^[a-z]+_[0-9a-f]{19}$"
 SMALL = 1024
@@ -111,12 +108,12 @@ class View(BaseModel):
     model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
 
 
-class Page(BaseModel, Generic[T]):
+class Page[T](BaseModel):
     items: list[T]
     next: str | None = Field(description="The `cursor` of the next page; null on the last.")
 
 
-def find(session: Session, table: type[Row], id: str) -> Row:
+def find[Row: Base](session: Session, table: type[Row], id: str) -> Row:
     """The row, if the caller reaches it."""
     query = select(table).where(table.__table__.c.id == id, reachable(table))
     row = session.scalar(query) if re.fullmatch(ID_PATTERN, id) else None
@@ -131,7 +128,7 @@ def matching(*wanted: tuple[InstrumentedAttribute[Any], str | None]) -> list[Col
     return [column == value for column, value in wanted if value]
 
 
-def page(
+def page[Row: Base](
     table: type[Row], *where: ColumnElement[bool], limit: int = 50, cursor: str | None = None
 ) -> Page[Any]:
     """The rows that the caller reaches, of a table whose ids come from `new_id`, newest first."""

@@ -1,7 +1,7 @@
 """The fields of a multipart form."""
 
 from contextlib import suppress
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from fastapi import File, Form, UploadFile
 from pydantic import BaseModel, BeforeValidator, TypeAdapter, ValidationError
@@ -10,8 +10,6 @@ from pydantic_core import from_json
 from fairrec.spec import Name
 from fairrec_app.problems import Problem, describe_invalid
 from fairrec_app.validation import refuse_many_faults
-
-Model = TypeVar("Model", bound=BaseModel)
 
 MAX_VALUES = 20_000
 """In one field of JSON, which is checked in the process that serves lists."""
@@ -36,7 +34,7 @@ def file_field(description: str) -> Any:
     return File(description=f"{description} CSV, JSON Lines, Parquet or xlsx; gzip or zip too.")
 
 
-def parse_field(model: type[Model], field: str, text: str | None) -> Model:
+def parse_field[Model: BaseModel](model: type[Model], field: str, text: str | None) -> Model:
     text, place = text or "{}", ("body", field)
     if text.count(",") >= MAX_VALUES:
         raise Problem(422, "invalid_request", f"`{field}` has over {MAX_VALUES:,} values.")

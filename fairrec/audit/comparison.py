@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from fairrec.output import Output
 from fairrec.results import CategoryExposure, Exposure, Gap, Measure
 from fairrec.types import Floats, Ints
 
-Measurer: TypeAlias = Callable[[Output, Output], Statistics]
+type Measurer = Callable[[Output, Output], Statistics]
 """As `Criterion.measure`."""
 
 

@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING, Literal, TypeAlias
+from typing import IO, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fairrec.models.top_k import NO_ITEM
+lazy from fairrec.output import Lists
 
-if TYPE_CHECKING:  # It needs SciPy, and the API, which only reads the file, does not.
-    from fairrec.output import Lists
-
-ListsOf: TypeAlias = Literal["served", "test", "baseline"]
+type ListsOf = Literal["served", "test", "baseline"]
 LISTS_FILE = "lists.parquet"
 """In a run's folder. Runs on another system's file, and those of release 0.1.0, have none."""
 SCHEMA = pa.schema({"user_id": pa.string(), "item_id": pa.string(), "rank": pa.int16()})
@@ -23,7 +21,7 @@ _PART_LISTS = 2**15
 
 @dataclass(frozen=True)
 class JudgedLists:
-    lists: "dict[str, Lists]"
+    lists: dict[str, Lists]
     """By the names of `ListsOf`."""
     user_ids: pa.Array
     item_ids: pa.Array

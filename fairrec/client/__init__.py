@@ -10,7 +10,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from fairrec.client.connection import ApiError, Connection, Unreachable
 from fairrec.client.events import Events
@@ -30,8 +30,6 @@ PAIRS_PER_REQUEST = 10_000
 CANDIDATES_PER_REQUEST = 20_000
 OUTAGE_SECONDS = 60
 """Jobs outlive a restart of the service, so `wait` does too."""
-
-AnyJob = TypeVar("AnyJob", bound=Job)
 
 
 class JobFailed(FairrecError):
@@ -86,7 +84,7 @@ class Client:
     def close(self) -> None:
         self._connection.http.close()
 
-    def wait(
+    def wait[AnyJob: Job](
         self,
         job: AnyJob,
         *,

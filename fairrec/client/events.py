@@ -5,17 +5,16 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 from pydantic import Field
+lazy import pandas as pd
 
 from fairrec.client.connection import ApiError, Connection, Unreachable
 from fairrec.client.models import Answer
+lazy from fairrec.reading.files.typed import frame_table
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-Records: TypeAlias = "Iterable[Mapping[str, Any]] | pd.DataFrame"
+type Records = Iterable[Mapping[str, Any]] | pd.DataFrame
 
 RECORDS_PER_REQUEST = 1000
 PAUSES = 0.5, 1, 2, 4
@@ -136,6 +135,5 @@ class Events:
 def _mappings(records: Records) -> Iterator[Mapping[str, Any]]:
     if not hasattr(records, "select_dtypes"):
         return iter(records)
-    from fairrec.reading.files.typed import frame_table  # slow to import
 
     return (row for part in frame_table(records).to_batches(10_000) for row in part.to_pylist())

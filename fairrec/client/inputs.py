@@ -7,20 +7,20 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from numbers import Integral
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, TypeAlias
+from typing import IO, Any
 
 from pydantic import BaseModel
 from pydantic_core import to_json
+lazy import pandas as pd
+lazy import pyarrow.parquet
 
 from fairrec.errors import FairrecError
+lazy from fairrec.reading.files.typed import frame_table
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-Id: TypeAlias = str | int
-Table: TypeAlias = "str | Path | pd.DataFrame"
+type Id = str | int
+type Table = str | Path | pd.DataFrame
 """The path of a file or of a folder of parts, or a DataFrame."""
-Fields: TypeAlias = BaseModel | Mapping[str, Any] | None
+type Fields = BaseModel | Mapping[str, Any] | None
 """Settings, as their typed model or as in JSON."""
 
 
@@ -61,7 +61,7 @@ def json_text(value: object) -> str:
 
 
 @contextmanager
-def file_parts(tables: Mapping[str, "Table | None"]) -> Iterator[dict[str, tuple[str, IO[bytes]]]]:
+def file_parts(tables: Mapping[str, Table | None]) -> Iterator[dict[str, tuple[str, IO[bytes]]]]:
     """Files are streamed as they are. DataFrames travel as Parquet, which keeps values exact."""
     with ExitStack() as stack:
         parts: dict[str, tuple[str, IO[bytes]]] = {}
@@ -84,12 +84,8 @@ def _zip(folder: Path, sink: IO[bytes]) -> None:
             archive.write(file, file.relative_to(folder))
 
 
-def _as_parquet(frame: "pd.DataFrame") -> IO[bytes]:
+def _as_parquet(frame: pd.DataFrame) -> IO[bytes]:
     # Slow to import, and needless for a caller who has only files.
-    import pyarrow.parquet
-
-    from fairrec.reading.files.typed import frame_table
-
     file = io.BytesIO()
     pyarrow.parquet.write_table(frame_table(frame), file)
     return file

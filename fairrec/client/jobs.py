@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 from fairrec.client.connection import Connection
 from fairrec.client.inputs import (
@@ -19,10 +19,8 @@ from fairrec.client.models import Audit, Dataset, Erasure, Experiment, Export, J
 from fairrec.experiments.rows import Metric
 from fairrec.progress import Step
 
-AnyJob = TypeVar("AnyJob", bound=Job)
 
-
-class Jobs(Generic[AnyJob]):
+class Jobs[AnyJob: Job]:
     """The methods that every kind of job has."""
 
     model: type[AnyJob]
@@ -64,7 +62,7 @@ class Jobs(Generic[AnyJob]):
         return self._connection.download(self.model.resource, id, what, to=to, **params)
 
 
-class CancellableJobs(Jobs[AnyJob]):
+class CancellableJobs[AnyJob: Job](Jobs[AnyJob]):
     def cancel(self, id: str) -> AnyJob:
         """Stop the job with this `id`, and return its state."""
         answer = self._connection.send("POST", self.model.resource, id, "cancel")
@@ -79,8 +77,8 @@ class Datasets(CancellableJobs[Dataset]):
     def create(
         self,
         interactions: Table,
-        users: "Table | None" = None,
-        items: "Table | None" = None,
+        users: Table | None = None,
+        items: Table | None = None,
         *,
         name: str | None = None,
         options: Fields = None,
@@ -99,9 +97,9 @@ class Datasets(CancellableJobs[Dataset]):
     def append(
         self,
         id: str,
-        interactions: "Table | None" = None,
-        users: "Table | None" = None,
-        items: "Table | None" = None,
+        interactions: Table | None = None,
+        users: Table | None = None,
+        items: Table | None = None,
         *,
         name: str | None = None,
         options: Fields = None,
@@ -121,7 +119,7 @@ class Datasets(CancellableJobs[Dataset]):
     def _upload(
         self,
         path: Sequence[str],
-        tables: Sequence["Table | None"],
+        tables: Sequence[Table | None],
         name: str | None,
         options: Fields,
     ) -> Dataset:

@@ -3,16 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
+lazy import pyarrow as pa
 
 from fairrec.models.interface import UNKNOWN, Model
 from fairrec.stored import Stored
 from fairrec.types import Floats, Ints, Mask
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 _BLOCK_CELLS = 2**18
 
@@ -56,7 +54,7 @@ class Correction(Stored, ABC):
         """The correction whose only user liked these items; None if a history is not enough."""
         return None
 
-    def with_items(self, table: "pa.Table", numbers: Ints) -> Self:
+    def with_items(self, table: pa.Table, numbers: Ints) -> Self:
         """The correction once the items with these `numbers` are as in `table`, which has columns
         of `Dataset.item_table`. Numbers past the last add items."""
         return self

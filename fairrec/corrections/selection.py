@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import ClassVar, Literal, TypeAlias
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -19,7 +19,7 @@ NEAR_BEST = 1.05
 MOST_COST = 0.3
 """The search for the budget that would meet every requirement ends at this loss of accuracy."""
 
-Passes: TypeAlias = Callable[[Correction | None], list[bool]]
+type Passes = Callable[[Correction | None], list[bool]]
 """Which requirements the full audit passes on validation rows. It is slower than `Trial.met`."""
 
 
@@ -35,9 +35,9 @@ class Fitted:
     """Searches on, past the budget, for the least one that meets this requirement."""
     given_strength: float = 0.0
     """Where no search was made: the strength that was taken over from an earlier run."""
-    insist: "Callable[[], Fitted] | None" = None
+    insist: Callable[[], Fitted] | None = None
     """Where the search was skipped, or the base model was kept as it passed: searches after all."""
-    strongest: "Callable[[], Fitted | None] | None" = None
+    strongest: Callable[[], Fitted | None] | None = None
     """The strongest correction inside the budget, if it is much stronger than this one."""
 
     @property
@@ -118,7 +118,7 @@ class Budget:
         return Validation(metric=self.metric, baseline=self.baseline, limit=limit, model=model)
 
     @classmethod
-    def of(cls, base: Candidate, share: float) -> "Budget | None":
+    def of(cls, base: Candidate, share: float) -> Budget | None:
         if base.rmse is not None:
             return cls("rmse", base.rmse, share)
         return None if base.ndcg is None else cls("ndcg", base.ndcg, share)

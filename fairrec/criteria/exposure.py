@@ -33,14 +33,14 @@ class Categories:
     members: csr_array
     """Items by categories, 1 where the item is in it. An item counts fully in each of its own."""
 
-    def __add__(self, other: "Categories") -> "Categories":
+    def __add__(self, other: Categories) -> Categories:
         return Categories(self.names + other.names, hstack([self.members, other.members]).tocsr())
 
-    def take(self, columns: Ints) -> "Categories":
+    def take(self, columns: Ints) -> Categories:
         return Categories([self.names[column] for column in columns], self.members[:, columns])
 
     @classmethod
-    def numbered(cls, names: list[str], category: Ints) -> "Categories":
+    def numbered(cls, names: list[str], category: Ints) -> Categories:
         """From each item's one category, which is negative where it has none."""
         items = np.flatnonzero(category >= 0)
         ones = np.ones(len(items)), (items, category[items])

@@ -33,7 +33,7 @@ class Statistics:
     """Of the columns, if they are categories."""
     unmeasured: float = 0.0
     """The largest weighted total of a category that has no column."""
-    unseen: "Statistics | None" = None
+    unseen: Statistics | None = None
     """If some listed items cannot be measured: their share of each user's lists."""
     notes: list[str] = field(default_factory=list)
 

@@ -2,10 +2,13 @@
 
 import numpy as np
 from scipy.sparse import csr_array
+lazy from sklearn.cluster import kmeans_plusplus
+lazy from sklearn.preprocessing import normalize
 
 from fairrec.data.split import Rows
 from fairrec.groups.membership import Membership
 from fairrec.types import Floats, Ints
+lazy from fairrec.data.components import history_components
 
 CLUSTERS = 12
 FOLDS = 5
@@ -14,11 +17,6 @@ FOLDS = 5
 def clusters(histories: Rows, n_items: int, seed: int) -> tuple[Ints, Ints]:
     """Clusters of items that the same users choose: each item's (-1 for an item with no rows),
     and each cluster's most popular item."""
-    from sklearn.cluster import kmeans_plusplus  # These are slow to import, and rarely needed.
-    from sklearn.preprocessing import normalize
-
-    from fairrec.data.components import history_components
-
     popularity = np.bincount(histories.item, minlength=n_items)
     items = np.flatnonzero(popularity)
     # The first component is popularity itself.

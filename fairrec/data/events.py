@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fairrec.data.ordering import renumber, stable_order, user_blocks
 from fairrec.types import Floats, Ints, Mask
 
-Columns: TypeAlias = dict[str, NDArray[Any]]
+type Columns = dict[str, NDArray[Any]]
 DTYPES = {"user": "<i4", "item": "<i4", "rating": "<f4", "timestamp": "<i8", "kind": "<i2"}
 
 

@@ -166,11 +166,11 @@ class JobBoard:
         return (self.end or 0) + (day - self.days) * DAY
 
     @cached_property
-    def _people(self) -> "_People":
+    def _people(self) -> _People:
         return _People(self)
 
     @cached_property
-    def _jobs(self) -> "_Jobs":
+    def _jobs(self) -> _Jobs:
         return _Jobs(self, self._moment(0))
 
     def _log(self) -> Columns:

@@ -2,17 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from fairrec.data.ordering import stable_order, user_blocks
 from fairrec.errors import FairrecError
+from fairrec.models.history import History
 from fairrec.spec import SplitSpec
 from fairrec.types import Ints, Mask
-
-if TYPE_CHECKING:
-    from fairrec.models.history import History
 
 DAY = 86_400_000
 HORIZON = 14 * DAY
@@ -31,7 +29,7 @@ class Rows:
     positive: Mask
     n_users: int
     n_items: int
-    history: "History | None" = None
+    history: History | None = None
     """The positive events behind the rows. None stands for the positive pairs, in no order."""
 
     def __len__(self) -> int:

@@ -2,7 +2,7 @@
 
 from itertools import product
 from math import prod
-from typing import Annotated, Any, Self, TypeAlias, TypeVar
+from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -11,8 +11,7 @@ from fairrec.spec import Method, Name, RunSpec, Settings, Share, Simulation
 
 MAX_CELLS = 1000
 
-_Value = TypeVar("_Value")
-Axis: TypeAlias = Annotated[list[_Value], Field(min_length=1, max_length=MAX_CELLS)] | None
+type Axis[_Value] = Annotated[list[_Value], Field(min_length=1, max_length=MAX_CELLS)] | None
 
 
 class Grid(Settings):

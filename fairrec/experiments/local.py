@@ -18,6 +18,7 @@ from fairrec.data.dataset import Dataset
 from fairrec.data.storage import load_dataset, save_dataset
 from fairrec.results import RunResult
 from fairrec.spec import RunSpec
+lazy from fairrec.pipeline import train
 
 _load_once = cache(load_dataset)
 
@@ -75,8 +76,6 @@ def _end_with_parent() -> None:
 
 
 def _train(dataset_folder: Path, cell: RunSpec, file: Path) -> RunResult:
-    from fairrec.pipeline import train  # only the workers pay for importing torch
-
     result = train(_load_once(dataset_folder), cell, cache=file.parent / "base-models").result
     unfinished = file.with_suffix(f".{os.getpid()}")
     unfinished.write_text(result.model_dump_json())

@@ -25,7 +25,7 @@ class Link:
     variance: Floats
 
     @classmethod
-    def measure(cls, membership: Membership, statistic: Floats, weight: Floats) -> "Link":
+    def measure(cls, membership: Membership, statistic: Floats, weight: Floats) -> Link:
         """Users whose statistic is NaN do not count."""
         users = np.flatnonzero(membership.disclosed & (weight > 0) & ~np.isnan(statistic))
         group, weight = membership.group[users], weight[users]

@@ -26,7 +26,7 @@ class Covariates:
     own: Floats
     """Groups by covariates by users."""
 
-    def of(self, users: slice | Mask) -> "Covariates":
+    def of(self, users: slice | Mask) -> Covariates:
         if isinstance(users, slice):
             return Covariates(self.shared[..., users], self.own[..., users])
         return Covariates(self.shared.compress(users, axis=-1), self.own.compress(users, axis=-1))

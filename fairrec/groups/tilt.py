@@ -93,7 +93,7 @@ class TiltFitter:
         model = self._model(np.zeros(len(self._group)))
         return minimise(model.evaluate, np.zeros(len(model.precision)), tolerance=1)[0]
 
-    def _model(self, statistic: Floats) -> "_Model":
+    def _model(self, statistic: Floats) -> _Model:
         traits = [np.ones(len(statistic)), *self._traits, statistic]
         x = Covariates(np.array([*traits, *self._components]), self._own)
         own_terms = self._curve(statistic) + [statistic * trait for trait in self._traits]

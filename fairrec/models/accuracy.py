@@ -58,7 +58,7 @@ class Panel:
         judged = np.flatnonzero(self.wanted.counts)
         self.users = np.sort(np.random.default_rng(seed).permutation(judged)[:PANEL_USERS])
 
-    def of_new_items(self) -> "Panel":
+    def of_new_items(self) -> Panel:
         """The panel that judges only items that are new to their user, if any is wanted."""
         wanted, train = self.wanted, self.split.train
         if self.seen is not None:
@@ -66,7 +66,7 @@ class Panel:
         new = wanted.where(~is_among(wanted.item[:, None], train, wanted.user)[:, 0])
         return Panel(replace(self.split, validation=new), self.k, self.seed) if len(new) else self
 
-    def part(self, users: Mask, items: Mask) -> "Panel":
+    def part(self, users: Mask, items: Mask) -> Panel:
         """The panel of a model that knows only these users and items, numbered as `among` does."""
         part = copy(self)
         part.seen = None if self.seen is None else among(self.seen, users, items)

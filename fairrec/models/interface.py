@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
+lazy import pyarrow as pa
 
 from fairrec.data.split import Learnable, Rows
 from fairrec.models import top_k
@@ -13,9 +14,6 @@ from fairrec.progress import OnStep
 from fairrec.spec import ModelSpec, Objective
 from fairrec.stored import Stored
 from fairrec.types import Floats, Ints, Mask
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 UNKNOWN = -1
 """The number of a user or an item that the model was not trained on."""
@@ -82,11 +80,11 @@ class Model(ABC):
             return everyone if number == UNKNOWN else np.array([number])
 
         def average(user: int, item: int) -> float:
-            grid = np.meshgrid(*map(stand_ins, (user, item), self.shape))
+            grid = np.meshgrid(*map(stand_ins, (user, item), self.shape, strict=True))
             scores = self.score(*(side.ravel() for side in grid))
             return float(scores.sum() / max(len(scores), 1))
 
-        return np.array(list(map(average, users, items)), np.float64)
+        return np.array(list(map(average, users, items, strict=True)), np.float64)
 
     def reranked(self, users: Ints) -> Mask:
         """The users whose lists can change when an item that is not in them is left out."""
@@ -102,7 +100,7 @@ class Model(ABC):
 class Start:
     """A model that was trained on much the same rows, from which training can carry on."""
 
-    model: "TrainableModel"
+    model: TrainableModel
     chosen: dict[str, float]
     """The settings that its search chose."""
     items: Ints | None = None
@@ -111,6 +109,10 @@ class Start:
     def by_item(self, rows: Floats) -> Floats:
         """An array of `model`'s with a row for each item, by the new numbers. New items get 0."""
         return rows if self.items is None else rows[self.items] * (self.items != UNKNOWN)[:, None]
+
+
+type ItemTable = pa.Table
+"""An alias, since a dataclass would import pyarrow to read the annotation of its field."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,7 @@ class Task:
     k: int
     seed: int
     device: str
-    items: "pa.Table | None" = None
+    items: ItemTable | None = None
     """A row for each item number, as in `Dataset.item_table`."""
     repeats: bool | None = None
     """Whether lists should hold items that the user has had. None learns it from the rows."""
@@ -151,7 +153,7 @@ class TrainableModel(Stored, Model):
     def refit(cls, rows: Rows, task: Task, chosen: dict[str, float]) -> Self:
         """Train on all of `rows`, with the settings that `fit` chose."""
 
-    def with_new_items(self, items: "pa.Table", k: int, available: Mask | None) -> Self:
+    def with_new_items(self, items: pa.Table, k: int, available: Mask | None) -> Self:
         """The model with more items after its own, if it `scores_new_items`.
 
         `items` has their columns of `Dataset.item_table`. They get a fair chance of a place in

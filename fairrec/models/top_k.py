@@ -31,7 +31,7 @@ class Seen:
     item: Ints
 
     @classmethod
-    def from_counts(cls, counts: Ints, item: Ints) -> "Seen":
+    def from_counts(cls, counts: Ints, item: Ints) -> Seen:
         return cls(np.concatenate([[0], np.cumsum(counts)]), item.astype(np.int32, copy=False))
 
     def of(self, user: int) -> Ints:

@@ -33,14 +33,14 @@ def pick_device(name: str) -> str:
     return "cuda" if name != "cpu" and torch.cuda.is_available() else "cpu"
 
 
-def train_base(rows: Learnable, task: Task, on_step: OnStep, cache: "Location | None") -> Trained:
+def train_base(rows: Learnable, task: Task, on_step: OnStep, cache: Location | None) -> Trained:
     """Runs that share a `cache` folder share a model if their rows and settings are the same."""
     if cache is None or task.start:
         return _fit(rows, task, on_step)
     file = cache / f"{_key(rows, task)}.safetensors"
     try:
         parts = stored.decode(file.read_bytes())
-    except (FileNotFoundError, SafetensorError):
+    except FileNotFoundError, SafetensorError:
         base = _fit(rows, task, on_step)
         cache.mkdir(parents=True, exist_ok=True)
         search = {"search": [base.chosen, base.curve]}

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from heapq import nlargest
 from operator import itemgetter
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -30,7 +30,7 @@ SCHEMA = pa.schema(
 MAX_CANDIDATES = 200
 """Of one re-ranked list, the best so many are kept."""
 
-Row: TypeAlias = tuple[object, ...]
+type Row = tuple[object, ...]
 """The values of `SCHEMA`. The garbage collector soon stops looking at tuples of plain values."""
 
 _item_id, _score = itemgetter("item_id"), itemgetter("score")
@@ -77,7 +77,7 @@ def reranked_row(
 def as_table(rows: Sequence[Row]) -> pa.Table:
     """From rows whose ids are as a caller sent them."""
     columns = zip(*rows, strict=True) if rows else [()] * len(SCHEMA)
-    return pa.table(list(map(_column, columns, SCHEMA.types)), SCHEMA)
+    return pa.table(list(map(_column, columns, SCHEMA.types, strict=True)), SCHEMA)
 
 
 def pack(table: pa.Table) -> bytes:
@@ -110,7 +110,7 @@ def _column(values: Sequence[object], kind: pa.DataType) -> pa.Array:
         return pa.array(values, kind)
     try:
         column = pa.array(values, kind)
-    except (pa.ArrowTypeError, UnicodeEncodeError):
+    except pa.ArrowTypeError, UnicodeEncodeError:
         column = pa.array(map(_as_text, values), kind)
     if kind != _IDS:
         return _stored(column)

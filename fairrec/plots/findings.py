@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Mapping, Sequence
 from math import nan
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -23,7 +23,7 @@ from fairrec.plots.canvas import (
 from fairrec.progress import Step
 from fairrec.results import Candidate, Exposure, Interval, Validation
 
-Metric: TypeAlias = Literal["rmse", "ndcg"]
+type Metric = Literal["rmse", "ndcg"]
 
 MAX_CATEGORIES = 20
 LINE = 32

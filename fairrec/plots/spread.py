@@ -1,7 +1,7 @@
 """Means with their spread over seeds, for experiments and the paper's figures."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -22,7 +22,7 @@ from fairrec.plots.canvas import (
     to_svg,
 )
 
-Spread: TypeAlias = tuple[float, float | None]
+type Spread = tuple[float, float | None]
 """A mean and its standard deviation, if there is one."""
 
 

@@ -64,15 +64,13 @@ def list_batches(
         list_rules.refuse_rows_with_own_times(key, rows, single, len(ranks))
 
 
-def _tables(
-    file: Source, options: FileOptions | None, limits: Limits
-) -> Generator[pa.Table, None, None]:
+def _tables(file: Source, options: FileOptions | None, limits: Limits) -> Generator[pa.Table]:
     for table in score_batches(file, options, limits=limits):
         for start in range(0, len(table), BATCH_ROWS):
             yield table.slice(start, BATCH_ROWS)
 
 
-def _some_user_repeats_a_rank(read: Callable[[], Generator[pa.Table, None, None]]) -> bool:
+def _some_user_repeats_a_rank(read: Callable[[], Generator[pa.Table]]) -> bool:
     """Between batches only first places are compared. A repeat that this misses is refused."""
     seen = _Seen()
     with closing(read()) as tables:

@@ -53,7 +53,7 @@ class FileOptions(Settings):
             return None
         try:
             "".encode(name)
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             raise ValueError(
                 f"{name!r} is not a known text encoding; try `utf-8` or `cp1252`"
             ) from None

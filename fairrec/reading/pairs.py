@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -26,8 +26,6 @@ VALUES = {
     "interactions": ["rating", "timestamp"],
     "scores": ["score", "rank", "label", "timestamp"],
 }
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -81,7 +79,7 @@ def read_pairs(
     return pairs
 
 
-def convert_batches(
+def convert_batches[T](
     upload: Upload, layout: Layout, batches: Iterable[pa.Table], take: Callable[[pa.Table], T]
 ) -> tuple[Pairs, list[T]]:
     """Also what `take` finds in each batch. Faults are noted in `upload`, and not raised."""

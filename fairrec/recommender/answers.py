@@ -1,10 +1,8 @@
 """What a model answers: plain dictionaries, the same in the library and over HTTP."""
 
-from typing import Literal, NotRequired, TypeAlias
+from typing import Literal, NotRequired, TypedDict
 
-from typing_extensions import TypedDict
-
-Fallback: TypeAlias = Literal["unknown_user", "unknown_item", "history"]
+type Fallback = Literal["unknown_user", "unknown_item", "history"]
 
 
 class ScoredItem(TypedDict):

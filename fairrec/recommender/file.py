@@ -4,7 +4,7 @@ Arrays are tensors, and everything else is JSON in the tensor `manifest`. The pa
 and of its correction have the prefixes `model.` and `correction.`.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError
@@ -20,16 +20,14 @@ from fairrec.registry import model_class
 from fairrec.replacing import write_whole
 from fairrec.spec import OUTSIDE
 from fairrec.types import Location
-
-if TYPE_CHECKING:
-    from fairrec.recommender.recommender import Recommender
+lazy from fairrec.recommender.recommender import Recommender
 
 FORMAT_VERSION = 2
 CORRECTIONS = {"lists": ListCorrection, "scores": ScoreCorrection}
 _LABELS, _DATES = ("ids", "titles", "categories"), ("available_from", "available_until")
 
 
-def write(file: Location, recommender: "Recommender") -> None:
+def write(file: Location, recommender: Recommender) -> None:
     parts = {"model": recommender.model, "correction": recommender.correction}
     kinds = {kind: name for name, kind in CORRECTIONS.items()}
     values = {
@@ -61,7 +59,7 @@ def read(file: Location) -> dict[str, Any]:
                 f"{FORMAT_VERSION}. Load it with the version that trained it.",
             )
         return _arguments(_from_format_1(values) if version == 1 else values)
-    except (SafetensorError, ValueError, KeyError, TypeError):
+    except SafetensorError, ValueError, KeyError, TypeError:
         # The cause is dropped, as it could quote users' ids into a log.
         raise FairrecError(
             "unreadable_model", f"{file.name} is not a fairrec model, or is cut short."

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from fairrec.errors import FairrecError
 from fairrec.reading.options import PADDING
 from fairrec.types import Floats, Ints, Mask
 
-Id: TypeAlias = str | int | float
+type Id = str | int | float
 """Ids are text; a whole number is taken as its digits."""
 
 
@@ -101,7 +101,7 @@ class Catalogue:
         self._last_available[period] = available
         return available
 
-    def with_items(self, columns: Mapping[str, list[Any]]) -> "Catalogue":
+    def with_items(self, columns: Mapping[str, list[Any]]) -> Catalogue:
         """With these columns of `Dataset.item_table`. New items follow the others."""
         ids = self.ids + [id_ for id_ in columns["item_id"] if id_ not in self.numbers]
         numbers = self.numbers | {

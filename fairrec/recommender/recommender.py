@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
+lazy import pyarrow as pa
 
 from fairrec.corrections.interface import Correction
 from fairrec.errors import FairrecError
@@ -26,11 +27,7 @@ from fairrec.recommender.labels import Catalogue, Id, Users, as_text, stored, te
 from fairrec.recommender.reranking import rerank_list
 from fairrec.recommender.usage import Event, Usage
 from fairrec.types import Floats, Ints, Location, Mask
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from fairrec.data.dataset import Dataset
+lazy from fairrec.data.dataset import Dataset
 
 _NOTHING = np.empty(0, np.int32)
 _BLOCK_FROM = 8
@@ -57,11 +54,11 @@ class Recommender:
     usage: Usage = field(default_factory=Usage)
 
     @classmethod
-    def load(cls, file: "Location | str") -> Self:
+    def load(cls, file: Location | str) -> Self:
         """Read a model from `file`, a path that `save` or `Client.download_model` wrote."""
         return cls(**model_file.read(Path(file) if isinstance(file, str) else file))
 
-    def save(self, file: "Location | str") -> None:
+    def save(self, file: Location | str) -> None:
         """Write one safetensors file, which replaces any other at that place atomically."""
         model_file.write(Path(file) if isinstance(file, str) else file, self)
 
@@ -192,7 +189,7 @@ class Recommender:
         _check_length(k)
         return [self._reranked(each, k) for each in lists]
 
-    def with_items(self, items: "pa.Table", *, now: float | None = None) -> Self:
+    def with_items(self, items: pa.Table, *, now: float | None = None) -> Self:
         """Return a copy with these items added or changed, without any training.
 
         A new item is scored from its title, description and categories, gets a fair chance of a
@@ -226,7 +223,7 @@ class Recommender:
             popularity=np.pad(self.popularity, (0, np.count_nonzero(is_new))),
         )
 
-    def start_for(self, dataset: "Dataset", chosen: dict[str, float]) -> Start | None:
+    def start_for(self, dataset: Dataset, chosen: dict[str, float]) -> Start | None:
         """This model as the start of training on `dataset`, with the settings that it `chosen`."""
         numbers = [self.catalogue.numbers.get(id_, UNKNOWN) for id_ in dataset.item_ids.to_pylist()]
         return self.model and Start(self.model, chosen, np.array(numbers))

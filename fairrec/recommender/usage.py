@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from fairrec.models.history import Recent
 from fairrec.recommender.labels import Catalogue, Id, stored
 from fairrec.types import Ints
 
-Event: TypeAlias = tuple[Id, str | None, float | None, float | None]
+type Event = tuple[Id, str | None, float | None, float | None]
 """An item's id, and the event's kind, rating and time in milliseconds since 1970."""
 
 

@@ -14,6 +14,7 @@ from fairrec.report import numbers, wording
 from fairrec.report.statements import baseline_of, models_of, statements
 from fairrec.results import MIN_GROUP_USERS, AuditResult, RunResult
 from fairrec.spec import AuditSpec
+lazy from fairrec import plots
 
 _FOLDER = files(__package__) / "templates"
 BASE_STYLE = (_FOLDER / "base.css").read_text("utf-8")
@@ -83,8 +84,6 @@ def draw_findings(spec: AuditSpec, result: AuditResult) -> dict[str, Markup]:
 
     All are about the first requirement's attribute.
     """
-    from fairrec import plots  # matplotlib is slow to import, and the wording needs none of it
-
     if not (found := statements(spec, result)):
         return {}
     first, model, baseline = found[0], result.decisive, baseline_of(spec, result)

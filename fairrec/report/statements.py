@@ -17,6 +17,7 @@ from fairrec.results import (
     Verdict,
 )
 from fairrec.spec import AuditSpec, RunSpec
+lazy from fairrec.audit import verdict
 
 _AGAINST_TOLERANCE: dict[Verdict, str] = {
     "pass": "is within",
@@ -49,7 +50,7 @@ def columns_name(columns: list[str]) -> str:
     return " \N{MULTIPLICATION SIGN} ".join(columns)
 
 
-def statements(spec: AuditSpec, result: AuditResult) -> list["Statement"]:
+def statements(spec: AuditSpec, result: AuditResult) -> list[Statement]:
     """One for each requirement, about the model that is served."""
     spec = spec.model_copy(update={"k": result.data.list_length or spec.k})
     asked = spec.asked[: len(result.decisive.requirements)]
@@ -228,7 +229,6 @@ class Statement:
         several = finding.reason or (finding.tolerance and finding.min_ratio)
         if finding.verdict == "pass" or not several:
             return finding.verdict, finding.verdict
-        from fairrec.audit import verdict  # scipy.stats would slow every command
 
         return (
             verdict.verdict_of(finding.gap, finding.tolerance or 0),

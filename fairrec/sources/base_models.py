@@ -43,7 +43,7 @@ class BaseModels:
                 raise FairrecError("unsupported_combination", cause)
             self.chosen = {n: v for n, v in start.result.chosen.items() if n != "strength"}
 
-    def search(self, on_step: OnStep, cache: "Location | None") -> None:
+    def search(self, on_step: OnStep, cache: Location | None) -> None:
         """Choose the settings on validation rows, unless an earlier run has."""
         if not self.start:
             base = train_base(self.study.split.learnable, self.task, on_step, cache)

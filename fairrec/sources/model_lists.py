@@ -32,7 +32,7 @@ class ListMaker:
         model: TrainableModel,
         setting: Setting,
         spec: ResolvedRunSpec,
-        like: "tuple[ListMaker, Rows] | None" = None,
+        like: tuple[ListMaker, Rows] | None = None,
     ) -> None:
         """`like` is a maker whose lists differ only in that they may hold these further rows."""
         self.model, self.setting, self.spec, self._like = model, setting, spec, like

@@ -9,7 +9,6 @@ from fairrec.errors import FairrecError
 from fairrec.registry import criterion_class
 from fairrec.resolve import (
     DEFAULT_CRITERION,
-    Spec,
     objective_of,
     resolve_audit,
     resolve_requirements,
@@ -22,7 +21,7 @@ RELATIVE_TOLERANCE = 0.05
 rating model, whose sd is about 0.2, that is the 0.01 of fairrec's own runs."""
 
 
-def settle(spec: Spec, table: pa.Table, profile: Profile) -> Spec:
+def settle[Spec: AuditSpec](spec: Spec, table: pa.Table, profile: Profile) -> Spec:
     """By default ranks and logs of requests are judged as lists, and other scores as scores."""
     spec, columns = resolve_audit(spec, profile), table.column_names
     objective = objective_of(spec)

@@ -117,7 +117,8 @@ class Replay:
 
     def disk_bytes(self):
         return sum(file.stat().st_size for file in self.stack.files()), self.stack.sql(
-            "SELECT (page_count - freelist_count) * page_size from pragma_page_count, pragma_freelist_count, pragma_page_size"
+            "SELECT (page_count - freelist_count) * page_size "
+            "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
         )
 
 

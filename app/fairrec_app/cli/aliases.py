@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -18,9 +18,8 @@ from fairrec_app.cli.options import (
 )
 from fairrec_app.cli.session import Connected
 from fairrec_app.cli.terminal import note, print_fields, print_table, say, status
-
-if TYPE_CHECKING:
-    from fairrec.client.models import Alias, Promotion, Schedule
+lazy from fairrec.client.models import Alias, Promotion, Schedule
+lazy from fairrec_app.cli.views import moment
 
 aliases = typer.Typer(name="aliases", help="Name the model that is served.", no_args_is_help=True)
 
@@ -79,8 +78,6 @@ def show(name: AliasName, session: Connected) -> None:
 @command(aliases)
 def history(name: AliasName, session: Connected, limit: Limit = 20) -> None:
     """Show who promoted what, and why."""
-    from fairrec_app.cli.views import moment
-
     changes = list(islice(session.client.aliases.history(name), limit))
     columns = ["When", "Action", "Run", "Verdict", "Serves", "Key", "Reason"]
     rows = ([moment(c.created_at), c.action, *_pointing(c), c.key_name, c.reason] for c in changes)
@@ -111,13 +108,11 @@ def delete(name: AliasName, session: Connected, yes: Yes = False) -> None:
     note(f"Deleted {name}.")
 
 
-def _pointing(promotion: "Promotion") -> list[object]:
+def _pointing(promotion: Promotion) -> list[object]:
     return [promotion.run_id, status(promotion.verdict), ", ".join(promotion.serves)]
 
 
-def describe_schedule(schedule: "Schedule") -> str:
-    from fairrec_app.cli.views import moment
-
+def describe_schedule(schedule: Schedule) -> str:
     window = f", on the last {schedule.window_days:g} days" if schedule.window_days else ""
     return (
         f"{schedule.cron} ({schedule.timezone}){window}, keeping {schedule.keep}. "
@@ -125,7 +120,7 @@ def describe_schedule(schedule: "Schedule") -> str:
     )
 
 
-def _print_aliases(*found: "Alias") -> None:
+def _print_aliases(*found: Alias) -> None:
     print_table(
         ["Alias", "Run", "Verdict", "Serves", "Latest check", "Unavailable items", "Reason"],
         ([a.name, *_pointing(a), _check(a), a.unavailable_items, a.reason] for a in found),
@@ -135,7 +130,7 @@ def _print_aliases(*found: "Alias") -> None:
             say(f"{alias.name}: {warning}", "yellow")
 
 
-def _print_alias(alias: "Alias") -> None:
+def _print_alias(alias: Alias) -> None:
     refresh = alias.latest_refresh
     ending = refresh and (refresh.result.reason if refresh.result else refresh.state)
     print_fields(
@@ -155,13 +150,11 @@ def _print_alias(alias: "Alias") -> None:
         say(warning, "yellow")
 
 
-def _check(alias: "Alias") -> object:
+def _check(alias: Alias) -> object:
     return alias.latest_check and status(alias.latest_check.verdict)
 
 
 def _with_age(time: datetime | None) -> str | None:
-    from fairrec_app.cli.views import moment
-
     return (
         time and f"{moment(time)} ({(datetime.now(UTC) - time) / timedelta(days=1):.1f} days ago)"
     )

@@ -10,6 +10,10 @@ from fairrec_app.cli.jobs import finish, job_commands
 from fairrec_app.cli.options import DatasetId, Files, Label, Wait
 from fairrec_app.cli.session import Connected
 from fairrec_app.cli.terminal import err, print_table, say
+lazy from fairrec.data.job_board import JobBoard
+lazy from fairrec.data.sample import write_sample
+lazy from fairrec.reading.options import FileOptions
+lazy from fairrec.reading.preview import preview_file
 
 datasets = job_commands("datasets", "Upload interactions, users and items.")
 
@@ -63,9 +67,6 @@ def preview(
     options: Annotated[str, typer.Option(help="That one file's options, as JSON.")] = "{}",
 ) -> None:
     """Show how a file's columns would be read. Nothing is uploaded."""
-    from fairrec.reading.options import FileOptions
-    from fairrec.reading.preview import preview_file
-
     columns = preview_file(file, part, FileOptions.model_validate_json(options)).columns
     print_table(
         ["column", "read as", "first values"],
@@ -88,9 +89,6 @@ def sample(
     ] = False,
 ) -> None:
     """Write a generated job board with a planted bias, as three CSV files."""
-    from fairrec.data.job_board import JobBoard
-    from fairrec.data.sample import write_sample
-
     for part in ("interactions", "users", "items"):
         if (file := folder / f"{part}.csv").exists():
             raise typer.BadParameter(f"{file} exists already. Name another folder.")

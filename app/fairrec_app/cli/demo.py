@@ -3,17 +3,18 @@
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from rich.text import Text
 
 from fairrec_app.cli.session import Connected, Session
 from fairrec_app.cli.terminal import err, print_json, print_table, say, status, suggest, text
-
-if TYPE_CHECKING:
-    from fairrec.client.models import Dataset, Run
-    from fairrec.results import Evaluation
+lazy from fairrec.client.models import Dataset, Run
+lazy from fairrec.data.job_board import JobBoard
+lazy from fairrec.data.sample import write_sample
+lazy from fairrec.results import Evaluation
+lazy from fairrec_app.cli.views import interval, print_knowledge, print_recommendations
 
 METHODS = ["mf", "regk", "flrsa", "cgl", "drfo", "posterior", "oracle"]
 KNOWN, REFUSING = 0.4, 0.1
@@ -48,9 +49,6 @@ def demo(
 
 
 def _lists(session: Session) -> None:
-    from fairrec.data.job_board import JobBoard
-    from fairrec_app.cli.views import print_recommendations
-
     dataset = _upload(session, JobBoard(disclosed=1, refusing=0).write, "Demo: a job board")
     run = session.client.runs.create(
         dataset.id,
@@ -71,9 +69,6 @@ def _lists(session: Session) -> None:
 
 
 def _ratings(session: Session) -> None:
-    from fairrec.data.sample import write_sample
-    from fairrec_app.cli.views import print_recommendations
-
     client = session.client
     dataset = _upload(
         session, lambda folder: write_sample(folder, disclosed=1, refusing=0), "Demo: job ratings"
@@ -96,7 +91,7 @@ def _ratings(session: Session) -> None:
     print_recommendations(lists)
 
 
-def _upload(session: Session, write: Callable[[Path], dict[str, Path]], name: str) -> "Dataset":
+def _upload(session: Session, write: Callable[[Path], dict[str, Path]], name: str) -> Dataset:
     with TemporaryDirectory() as folder, err.status("Generating the sample"):
         files = write(Path(folder))
         parts = files["interactions"], files["users"], files["items"]
@@ -104,9 +99,7 @@ def _upload(session: Session, write: Callable[[Path], dict[str, Path]], name: st
     return session.follow(dataset, "Reading ")
 
 
-def _introduce(title: str, dataset: "Dataset", run: "Run") -> None:
-    from fairrec_app.cli.views import print_knowledge
-
+def _introduce(title: str, dataset: Dataset, run: Run) -> None:
     assert dataset.profile
     assert run.result
     profile = dataset.profile
@@ -121,7 +114,7 @@ def _introduce(title: str, dataset: "Dataset", run: "Run") -> None:
     print_knowledge(run.result)
 
 
-def _print_correction(run: "Run") -> None:
+def _print_correction(run: Run) -> None:
     assert run.result
     before, after = _list_figures(run.result.baseline), _list_figures(run.result.decisive)
     print_table(
@@ -137,9 +130,7 @@ def _print_correction(run: "Run") -> None:
     )
 
 
-def _list_figures(model: "Evaluation") -> dict[str, object]:
-    from fairrec_app.cli.views import interval
-
+def _list_figures(model: Evaluation) -> dict[str, object]:
     exposure, salary = model.requirements
     gap, ratio = exposure.gap, salary.ratio
     estimate, low, high = (f"{100 * each:.1f}" for each in (gap.estimate, gap.low, gap.high))
@@ -154,9 +145,7 @@ def _list_figures(model: "Evaluation") -> dict[str, object]:
     }
 
 
-def _print_methods(runs: list["Run"]) -> None:
-    from fairrec_app.cli.views import interval
-
+def _print_methods(runs: list[Run]) -> None:
     tests = {run.spec.method: run.result.decisive for run in runs if run.result}
     gaps = {method: test.dp for method, test in tests.items() if test.dp}
     widest = max(gap.true or 0 for gap in gaps.values())

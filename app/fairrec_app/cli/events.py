@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -16,9 +16,7 @@ from fairrec_app.cli.commands import command
 from fairrec_app.cli.options import DatasetId, given
 from fairrec_app.cli.session import Connected, Session
 from fairrec_app.cli.terminal import note, print_fields, print_table, say
-
-if TYPE_CHECKING:
-    from fairrec.client.events import Posted
+lazy from fairrec.client.events import Posted
 
 events = typer.Typer(
     name="events",
@@ -120,7 +118,7 @@ def _csv_rows(first: str, lines: Iterator[str]) -> Iterator[dict[str, Any]]:
         yield dict(zip(names, cells, strict=True))
 
 
-def _report(session: Session, posted: "Posted") -> None:
+def _report(session: Session, posted: Posted) -> None:
     session.show(posted, _print_posted)
     if posted.rejected:
         detail = (
@@ -129,7 +127,7 @@ def _report(session: Session, posted: "Posted") -> None:
         raise FairrecError("records_rejected", detail)
 
 
-def _print_posted(posted: "Posted") -> None:
+def _print_posted(posted: Posted) -> None:
     say(
         f"Accepted {posted.accepted:,}, duplicates {posted.duplicates:,}, erased {posted.erased:,}."
     )

@@ -7,6 +7,7 @@ from pydantic_core import PydanticSerializationError
 
 from fairrec.errors import FairrecError
 from fairrec_app.cli.terminal import ExitCode, note
+lazy from fairrec.client import ApiError, JobFailed, Unreachable
 
 # The API's messages name its fields; on the command line these are options.
 _FIELD = re.compile(
@@ -23,8 +24,6 @@ _HINTS = {
 
 def report_failure(error: Exception) -> ExitCode:
     """Print one error for people. A fault in fairrec itself is raised again, with its trace."""
-    from fairrec.client import ApiError, JobFailed, Unreachable
-
     match error:
         case FairrecError():
             detail = error.detail

@@ -1,17 +1,16 @@
 """The commands that every kind of job has, and how a command that starts one ends."""
 
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from fairrec_app.cli.commands import command
 from fairrec_app.cli.options import Id, Limit, Output, Yes
-from fairrec_app.cli.session import AnyJob, Connected, Session
+from fairrec_app.cli.session import Connected, Session
 from fairrec_app.cli.terminal import ExitCode, note
-
-if TYPE_CHECKING:
-    from fairrec.client.models import Audit, Job, Run
+lazy from fairrec.client.models import Audit, Job, Run
+lazy from fairrec_app.cli.views import print_job, print_jobs, save_bias_table
 
 FORCE_OVERCOMES = {
     "datasets": "it has the only copy of some posted changes",
@@ -32,8 +31,6 @@ def job_commands(resource: str, help: str, *, cancellable: bool = True) -> typer
         state: Literal["queued", "running", "succeeded", "failed", "cancelled"] | None = None,
         limit: Limit = 20,
     ) -> None:
-        from fairrec_app.cli.views import print_jobs
-
         found = jobs(session).all(state=state, limit=min(limit, 200))
         session.show(list(islice(found, limit)), print_jobs)
 
@@ -77,8 +74,6 @@ def add_report_commands(app: typer.Typer, resource: str) -> None:
     @command(app, "bias-table")
     def bias_table(id: Id, session: Connected, output: Output = None) -> None:
         """Save the counts, rates and impact ratios of the selection_rate requirements, as CSV."""
-        from fairrec_app.cli.views import save_bias_table
-
         session.saved(save_bias_table(getattr(session.client, resource).get(id), output))
 
 
@@ -87,13 +82,13 @@ def confirm(question: str, yes: bool) -> None:
         typer.confirm(question, abort=True, err=True)
 
 
-def show_job(session: Session, job: "Job") -> None:
-    from fairrec_app.cli.views import print_job
-
+def show_job(session: Session, job: Job) -> None:
     session.show(job, print_job)
 
 
-def finish(session: Session, job: AnyJob, description: str, wait: bool = True) -> AnyJob:
+def finish[AnyJob: Job](
+    session: Session, job: AnyJob, description: str, wait: bool = True
+) -> AnyJob:
     """Show the job, at its end if `wait`. An experiment that lost cells counts as failed."""
     if wait:
         job = session.follow(job, description)
@@ -103,6 +98,6 @@ def finish(session: Session, job: AnyJob, description: str, wait: bool = True) -
     return job
 
 
-def exit_unless_passed(job: "Run | Audit") -> None:
+def exit_unless_passed(job: Run | Audit) -> None:
     if not job.result or job.result.decisive.verdict != "pass":
         raise typer.Exit(ExitCode.NOT_PASSED)

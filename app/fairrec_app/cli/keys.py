@@ -1,6 +1,6 @@
 """`fairrec keys`."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -8,9 +8,8 @@ from fairrec_app.cli.commands import command
 from fairrec_app.cli.options import Id
 from fairrec_app.cli.session import Connected
 from fairrec_app.cli.terminal import note, print_table
-
-if TYPE_CHECKING:
-    from fairrec.client.models import Key
+lazy from fairrec.client.models import Key
+lazy from fairrec_app.cli.views import moment
 
 keys = typer.Typer(name="keys", help="Give and revoke access.", no_args_is_help=True)
 
@@ -73,10 +72,8 @@ def revoke(id: Id, session: Connected) -> None:
     note(f"Revoked {id}.")
 
 
-def _print_keys(*found: "Key") -> None:
-    from fairrec_app.cli.views import moment
-
-    def reach(key: "Key") -> str:
+def _print_keys(*found: Key) -> None:
+    def reach(key: Key) -> str:
         return "all" if key.datasets == "all" else " ".join(key.datasets) or "none"
 
     print_table(

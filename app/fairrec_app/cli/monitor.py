@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -12,10 +12,11 @@ from fairrec_app.cli.jobs import confirm, exit_unless_passed
 from fairrec_app.cli.options import Limit, Output, RequirePass, Wait, Yes, given
 from fairrec_app.cli.session import Connected
 from fairrec_app.cli.terminal import note, print_fields, print_table, say, status
-
-if TYPE_CHECKING:
-    from fairrec.client.monitor import Check, Monitor
-    from fairrec.monitoring.results import CheckedRequirement
+lazy from fairrec.client.monitor import Check, Monitor
+lazy from fairrec.monitoring.results import CheckedRequirement
+lazy from fairrec.registry import criterion_class
+lazy from fairrec.report.numbers import RATIO, Scale
+lazy from fairrec_app.cli.views import moment
 
 monitor = typer.Typer(
     name="monitor", help="Record what an alias serves, and check it.", no_args_is_help=True
@@ -86,9 +87,7 @@ def plot(name: AliasName, session: Connected, output: Output = None, limit: Limi
     session.saved(session.client.monitors.plot(name, output or f"{name}-checks.svg", limit))
 
 
-def _print_monitor(shown: "Monitor") -> None:
-    from fairrec_app.cli.views import moment
-
+def _print_monitor(shown: Monitor) -> None:
     print_fields(
         {
             "Checks": f"{shown.cron} ({shown.timezone})" if shown.cron else "on request",
@@ -101,7 +100,7 @@ def _print_monitor(shown: "Monitor") -> None:
     )
 
 
-def _print_check(job: "Check") -> None:
+def _print_check(job: Check) -> None:
     print_fields({"Id": job.id, "Verdict": status(job.verdict or job.state), "Run": job.run_id})
     if not (job.check and job.result):
         return
@@ -115,10 +114,7 @@ def _print_check(job: "Check") -> None:
         say(remark, "dim")
 
 
-def _judged(requirement: "CheckedRequirement") -> list[object]:
-    from fairrec.registry import criterion_class
-    from fairrec.report.numbers import RATIO, Scale
-
+def _judged(requirement: CheckedRequirement) -> list[object]:
     if bound := requirement.tolerance:
         scale = Scale.around(bound, is_share=criterion_class(requirement.criterion).is_share)
         limit, figure = f"gap at most {scale.gap(bound)}", requirement.gap
@@ -129,9 +125,7 @@ def _judged(requirement: "CheckedRequirement") -> list[object]:
     return [status(requirement.verdict), limit, found or "not measured"]
 
 
-def _print_series(found: Sequence["Check"]) -> None:
-    from fairrec_app.cli.views import moment
-
+def _print_series(found: Sequence[Check]) -> None:
     rows = (
         [
             *(each.id, moment(each.created_at), status(each.verdict or each.state)),

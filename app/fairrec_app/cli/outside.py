@@ -2,7 +2,7 @@
 
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -18,10 +18,10 @@ from fairrec_app.cli.options import (
 )
 from fairrec_app.cli.session import Connected, Session
 from fairrec_app.cli.terminal import err, note, say
-
-if TYPE_CHECKING:
-    from fairrec.recommender import Recommender
-    from fairrec.recommender.rerank_file import Summary
+lazy from fairrec.client import ApiError
+lazy from fairrec.reading.options import FileOptions
+lazy from fairrec.recommender import Recommender
+lazy from fairrec.recommender.rerank_file import Summary, rerank_file
 
 CandidatesFile = Annotated[
     Path,
@@ -82,9 +82,6 @@ def rerank(
     read: Reading = None,
 ) -> None:
     """Correct a whole file of your own model's candidates, on this machine."""
-    from fairrec.reading.options import FileOptions
-    from fairrec.recommender.rerank_file import rerank_file
-
     options = FileOptions.model_validate(assign({}, read, "--read"))
     if not output.parent.is_dir():
         raise typer.BadParameter(f"There is no folder {output.parent}.", param_hint="--output")
@@ -94,13 +91,10 @@ def rerank(
     session.show(vars(summary) | {"file": output}, lambda _: _print_summary(summary, output))
 
 
-def _load(model: str, session: Session) -> tuple["Recommender", list[str]]:
+def _load(model: str, session: Session) -> tuple[Recommender, list[str]]:
     """The model, and the items that it must leave out if it is an alias."""
-    from fairrec.recommender import Recommender
-
     if Path(model).is_file() or Path(model).suffix == ".safetensors":
         return Recommender.load(model), []
-    from fairrec.client import ApiError
 
     with tempfile.TemporaryDirectory() as folder:
         loaded = Recommender.load(session.client.download_model(model, Path(folder, "model")))
@@ -112,7 +106,7 @@ def _load(model: str, session: Session) -> tuple["Recommender", list[str]]:
     return loaded, []
 
 
-def _print_summary(summary: "Summary", output: Path) -> None:
+def _print_summary(summary: Summary, output: Path) -> None:
     note(f"Wrote {summary.rows:,} rows of {summary.lists:,} lists.")
     if summary.unknown_users:
         note(f"{summary.unknown_users:,} lists are of unknown users, and were not corrected.")

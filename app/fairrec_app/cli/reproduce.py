@@ -7,6 +7,9 @@ from typing import Annotated, Literal, get_args
 import typer
 
 from fairrec_app.cli.terminal import counter, print_table, say, text
+lazy from fairrec.paper import reproduce as paper
+lazy from fairrec.paper.datasets import find_datasets
+lazy from fairrec.paper.parts import Part
 
 
 def reproduce(
@@ -40,10 +43,6 @@ def reproduce(
 
     Finished runs are kept in the output folder: after an interruption, give the command again.
     """
-    from fairrec.paper import reproduce as paper
-    from fairrec.paper.datasets import find_datasets
-    from fairrec.paper.parts import Part
-
     known: tuple[Part, ...] = get_args(Part)
     names = {name.strip().lower() for name in only.split(",")} if only else set(known)
     if unknown := names.difference(known):

@@ -4,6 +4,9 @@ import csv
 from typing import Any
 
 import typer
+lazy from pydantic import ValidationError
+
+lazy from fairrec.spec import Requirement
 
 LISTS = ("attribute", "bins", "categories", "merge")
 """Settings that take one more value each time that they are named."""
@@ -11,10 +14,6 @@ LISTS = ("attribute", "bins", "categories", "merge")
 
 def parse_requirement(text: str) -> dict[str, Any]:
     """From `attribute=age,bins=30,bins=50,merge.older=30-50`. The pairs are one line of CSV."""
-    from pydantic import ValidationError
-
-    from fairrec.spec import Requirement
-
     settings: dict[str, Any] = {}
     for pair in next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), []):
         name, equals, value = (part.strip() for part in pair.partition("="))

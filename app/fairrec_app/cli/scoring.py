@@ -11,6 +11,7 @@ from fairrec_app.cli.options import (
 )
 from fairrec_app.cli.session import Connected
 from fairrec_app.cli.terminal import print_table
+lazy from fairrec_app.cli.views import print_recommendations
 
 
 def recommend(
@@ -24,8 +25,6 @@ def recommend(
     ] = None,
 ) -> None:
     """Show users' top items."""
-    from fairrec_app.cli.views import print_recommendations
-
     histories = dict.fromkeys(user_ids, history) if history else None
     lists = session.client.recommend(model, user_ids, k, history=histories, **filters)
     session.show(lists, print_recommendations)

@@ -6,6 +6,10 @@ from typing import Annotated
 import typer
 
 from fairrec_app.cli.terminal import note
+lazy from fairrec_app import backup as backups
+lazy from fairrec_app import launch
+lazy from fairrec_app.cli.address import announce
+lazy from fairrec_app.settings import settings
 
 
 def serve(
@@ -15,10 +19,6 @@ def serve(
     ] = 8000,
 ) -> None:
     """Run the API and the console and, with no broker configured, a worker."""
-    from fairrec_app import launch
-    from fairrec_app.cli.address import announce
-    from fairrec_app.settings import settings
-
     port = port or launch.free_port()
     with announce(settings().home, host, port):
         launch.serve(host, port)
@@ -34,30 +34,22 @@ def worker(
     ] = None,
 ) -> None:
     """Take jobs from the broker."""
-    from fairrec_app import launch
-
     launch.work(slots, threads)
 
 
 def migrate() -> None:
     """Bring the database up to date. `serve` and `worker` do so too when they start."""
-    from fairrec_app import launch
-
     launch.prepare()
     note("The database is up to date.")
 
 
 def backup(folder: Annotated[Path, typer.Argument(file_okay=False)]) -> None:
     """Copy the database and the files into a new folder."""
-    from fairrec_app.backup import backup
-
-    backup(folder)
+    backups.backup(folder)
     note(f"Backed up to {folder}.")
 
 
 def restore(folder: Annotated[Path, typer.Argument(exists=True, file_okay=False)]) -> None:
     """Load a backup into an empty service."""
-    from fairrec_app.backup import restore
-
-    restore(folder)
+    backups.restore(folder)
     note(f"Restored from {folder}.")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated
 from urllib.parse import urlsplit
 
 import typer
@@ -13,13 +13,12 @@ import typer
 from fairrec.errors import FairrecError
 from fairrec_app.cli.commands import From
 from fairrec_app.cli.terminal import err, note, print_json, progress_bars, say, text
-
-if TYPE_CHECKING:
-    from fairrec.client import Client
-    from fairrec.client.models import Job
-
-AnyJob = TypeVar("AnyJob", bound="Job")
-Shown = TypeVar("Shown")
+lazy from fairrec.client import DEFAULT_URL, Client
+lazy from fairrec.client.connection import LOOPBACK
+lazy from fairrec.client.models import Job
+lazy from fairrec_app.cli.address import announced_url
+lazy from fairrec_app.launch import running_service
+lazy from fairrec_app.settings import settings
 
 PANEL = "Connection and output"
 
@@ -46,25 +45,18 @@ class Session(ExitStack):
         """Whether the service ends with this command."""
 
     @cached_property
-    def client(self) -> "Client":
-        from fairrec.client import DEFAULT_URL, Client
-        from fairrec.client.connection import LOOPBACK
-        from fairrec_app.cli.address import announced_url
-        from fairrec_app.settings import settings
-
+    def client(self) -> Client:
         key = os.environ.get("FAIRREC_KEY")
         url = self._url or announced_url(settings().home)
         if not key and (not self._url or urlsplit(self._url).hostname in LOOPBACK):
             key = settings().find_admin_key()  # which is never sent to another machine
         if not url and not os.environ.get("FAIRREC_KEY"):
-            from fairrec_app.launch import running_service
-
             with err.status("Starting the service for this command"):
                 service = self.enter_context(running_service())
             url, key, self.temporary = service.url, service.key, True
         return self.enter_context(Client(url or DEFAULT_URL, key))
 
-    def show(self, value: Shown, for_people: Callable[[Shown], None]) -> None:
+    def show[Shown](self, value: Shown, for_people: Callable[[Shown], None]) -> None:
         if self.as_json:
             print_json(value)
         else:
@@ -79,7 +71,7 @@ class Session(ExitStack):
                 "no_service", "`--no-wait` needs a service that stays: start `fairrec serve`."
             )
 
-    def follow(self, job: AnyJob, description: str) -> AnyJob:
+    def follow[AnyJob: Job](self, job: AnyJob, description: str) -> AnyJob:
         """Wait under a progress bar. Raises `JobFailed` unless the job succeeds."""
         with progress_bars() as bars:
             task = bars.add_task(description, total=1, stage="")
@@ -102,7 +94,7 @@ class Session(ExitStack):
         return job
 
 
-def _stage(job: "Job") -> str:
+def _stage(job: Job) -> str:
     if cells := getattr(job, "cells", None):
         running = [cell.position.get("method", "") for cell in cells if cell.state == "running"]
         succeeded = sum(cell.state == "succeeded" for cell in cells)

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -19,9 +19,9 @@ from fairrec_app.cli.options import (
 )
 from fairrec_app.cli.session import Connected, Session
 from fairrec_app.cli.terminal import err, print_json, say, suggest
-
-if TYPE_CHECKING:
-    from fairrec.client.models import Run
+lazy from fairrec.client.models import Run
+lazy from fairrec.spec import RunSpec
+lazy from fairrec_app.cli.views import print_findings, print_reading_notes
 
 CONSENT_QUESTION = (
     "Some users neither disclosed the attribute nor said whether it may be inferred.\n"
@@ -53,9 +53,6 @@ def train(
 
     With no service running, one is started for the length of the command.
     """
-    from fairrec.spec import RunSpec
-    from fairrec_app.cli.views import print_findings, print_reading_notes
-
     # What can be refused without the data is refused before the upload.
     spec = run_settings(training, settings)
     RunSpec.model_validate(spec)
@@ -68,7 +65,7 @@ def train(
     try:
         dataset = session.follow(dataset, "Reading")
         run = _start(session, dataset.id, spec | {"name": name})
-    except (FairrecError, typer.Abort):
+    except FairrecError, typer.Abort:
         client.datasets.delete(dataset.id)  # or each corrected command would leave another copy
         raise
     run = session.follow(run, f"Training {run.spec.method}")
@@ -93,7 +90,7 @@ def train(
         exit_unless_passed(run)
 
 
-def _start(session: Session, dataset_id: str, spec: dict[str, Any]) -> "Run":
+def _start(session: Session, dataset_id: str, spec: dict[str, Any]) -> Run:
     try:
         return session.client.runs.create(dataset_id, spec)
     except FairrecError as error:

@@ -1,7 +1,7 @@
 """The console's only way to the service: the API, called in process with the session's key."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import httpx
 from fastapi import Depends, Path, Query, Request
@@ -12,7 +12,7 @@ from fairrec_app.problems import Problem
 from fairrec_app.routing import ID_PATTERN
 from fairrec_app.serving.targets import ALIAS_PATTERN
 
-Json: TypeAlias = dict[str, Any]
+type Json = dict[str, Any]
 Id = Annotated[str, Path(pattern=ID_PATTERN)]
 AliasName = Annotated[str, Path(pattern=ALIAS_PATTERN)]
 ModelName = Annotated[str, Query(pattern=ALIAS_PATTERN)]

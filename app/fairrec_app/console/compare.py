@@ -18,6 +18,7 @@ from fairrec_app.console.requirement_rows import write_requirements
 from fairrec_app.console.runs import Ticked
 from fairrec_app.problems import Problem
 from fairrec_app.routes.runs import RunView
+lazy from fairrec import plots
 
 router = console_router()
 
@@ -88,8 +89,6 @@ def _label(name: str) -> str:
 
 
 def _comparison(runs: Mapping[int, RunView]) -> Markup | None:
-    from fairrec import plots  # matplotlib would slow every start
-
     points, tolerances = {}, set()
     for number, run in runs.items():
         assert run.result

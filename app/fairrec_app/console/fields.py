@@ -6,7 +6,7 @@ Forms are drawn and read from this table, and error messages take their words fr
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias, get_args
+from typing import Any, get_args
 
 from fairrec.reading.options import TimeUnit
 from fairrec.registry import MODELS
@@ -14,7 +14,7 @@ from fairrec_app.console import formats
 from fairrec_app.console.formats import FLAG, LINES, NUMBER, NUMBERS, PERCENT, PERCENTS, Format
 from fairrec_app.problems import Problem
 
-Values: TypeAlias = dict[str, str]
+type Values = dict[str, str]
 """A form's text by field. The values of ticked boxes that share a name are on separate lines."""
 
 

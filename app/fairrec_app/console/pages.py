@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from http import HTTPStatus
 from importlib.resources import files
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlencode
 
 from fastapi import Request, Response
@@ -21,8 +21,6 @@ from fairrec_app.access import Caller
 from fairrec_app.console import fields, messages, names, requirement_rows
 from fairrec_app.console.form_state import FormState
 from fairrec_app.store.jobs import UNFINISHED
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 ROOT = "/console"
 HEADERS = {
@@ -91,7 +89,7 @@ _templates.filters |= {
 _templates.tests["unfinished"] = lambda job: _templates.getattr(job, "state") in UNFINISHED
 
 
-def add_to_templates(function: Function) -> Function:
+def add_to_templates[Function: Callable[..., Any]](function: Function) -> Function:
     _templates.globals[function.__name__] = function
     return function
 

@@ -15,6 +15,7 @@ from fairrec_app.console.posted import Typed
 from fairrec_app.console.settings_forms import RUN
 from fairrec_app.routes.runs import History, RunView
 from fairrec_app.routing import ID_PATTERN, IdFilter
+lazy from fairrec import plots
 
 router = console_router()
 
@@ -68,8 +69,6 @@ async def start_run(api: CurrentApi, form: Typed, dataset_id: IdFilter = None) -
 
 
 def _curve(history: History, run: RunView) -> Markup:
-    from fairrec import plots  # matplotlib would slow every start
-
     return Markup(plots.curve(history.items, "ndcg" if run.spec.objective == "ranking" else "rmse"))
 
 

@@ -53,7 +53,7 @@ class SettingsForm:
         """The request. `kept` holds an earlier job's settings that the form has no field for."""
         try:
             kept = dict(json.loads(values.get("kept", "{}")))
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise BadField("kept", "cannot be read. Open the form again.") from None
         settings = nested(kept | flat(read_all(values, *filter(self._has, values))))
         settings |= read_requirements(values) | read_all(values, "name")

@@ -1,14 +1,13 @@
 """Events, items and answers that arrive one batch at a time."""
 
 import asyncio
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, TypedDict
 
 from fastapi import Body, Response
 from prometheus_client import Counter
 from pydantic import ConfigDict, Field, SkipValidation, with_config
 from pydantic_core import to_json
 from sqlalchemy import func, select
-from typing_extensions import TypedDict
 
 from fairrec.spec import Settings
 from fairrec_app.access import Caller, record

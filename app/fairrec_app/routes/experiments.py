@@ -25,6 +25,7 @@ from fairrec_app.store.experiments import ExperimentJob
 from fairrec_app.store.jobs import BULK, Job, State
 from fairrec_app.store.lifecycle import Condition
 from fairrec_app.store.runs import RunJob
+lazy from fairrec.experiments.plots import plot_rows
 
 router = api_router("/v1/experiments", "train", "Experiments")
 
@@ -170,7 +171,5 @@ def get_plot(
     metric: Annotated[Metric | None, Query(description="Default: the criterion's gap.")] = None,
 ) -> Response:
     """Lines along a ratio or the budget, or bars where the grid varies none of them."""
-    from fairrec.experiments.plots import plot_rows  # matplotlib would slow every start
-
     result = _result(id)
     return Response(plot_rows(result, metric or result.main_metric), media_type="image/svg+xml")

@@ -29,6 +29,7 @@ from fairrec_app.store.audits import AuditJob
 from fairrec_app.store.database import transaction
 from fairrec_app.store.monitor import Monitor, ServedBatch, ask_for_flush, unexpired
 from fairrec_app.store.timetables import clear_timetable, find_timetable, set_timetable
+lazy from fairrec.plots import check_series
 
 router = api_router("/v1/aliases/{name}", "train", "Monitor")
 router.lifespan_context = recorder.running
@@ -167,8 +168,6 @@ def get_checks_plot(
     limit: Annotated[int, Query(ge=1, le=1000, description="How many of the latest.")] = 90,
 ) -> Response:
     """Each requirement's figure over time, with its interval, its bound and the verdicts."""
-    from fairrec.plots import check_series  # Matplotlib is slow to import.
-
     with transaction() as session:
         found = checks.series(session, find_alias(session, name), limit)
     points = [(check.created_at, checks.summary_of(check)) for check in reversed(found)]

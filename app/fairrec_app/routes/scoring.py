@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, TypeVar
+from typing import Annotated
 from urllib.parse import parse_qsl
 
 import fastapi
@@ -38,7 +38,6 @@ INLINE_WORK = 2**21
 WORK_PER_ENTRY = 2**12
 """What one entry of a request or a reply costs, in the same unit."""
 
-T = TypeVar("T")
 ModelName = Annotated[str, fastapi.Path(description="An alias, or a succeeded run's id.")]
 
 router = api_router("/v1/models/{model}", "score", "Scoring")
@@ -67,7 +66,7 @@ async def served_to(caller: Caller, model: str, question: Question) -> Served:
     return await registry.get(model, question, caller)
 
 
-async def when_made(make: Callable[[], T], work: int, lists: int, entries: int) -> T:
+async def when_made[T](make: Callable[[], T], work: int, lists: int, entries: int) -> T:
     if work < INLINE_WORK:
         return make()
     # Large batches queue apart, so that they never hold up a single list.

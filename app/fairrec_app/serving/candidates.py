@@ -1,11 +1,10 @@
 """Another system's candidates over HTTP: what a request may hold, and its reply."""
 
 import json
-from typing import Annotated, Any, NamedTuple, NotRequired, cast
+from typing import Annotated, Any, NamedTuple, NotRequired, TypedDict, cast
 
 from pydantic import AfterValidator, ConfigDict, Field, with_config
 from pydantic_core import PydanticSerializationError, from_json, to_json
-from typing_extensions import TypedDict
 
 from fairrec.errors import FairrecError
 from fairrec.recommender import RerankedList, answers
@@ -86,7 +85,7 @@ def read_plain(body: bytes) -> RerankRequest | None:
             and len(body) <= MAX_ENTRIES
             and all(map(_is_plain, lists))
         )
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         return None
     return request if plain else None
 

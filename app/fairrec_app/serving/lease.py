@@ -9,9 +9,7 @@ import asyncio
 import time
 from collections.abc import Coroutine
 from contextvars import Context
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 TRUST_SECONDS = 0.1
 PATIENCE_SECONDS = 2
@@ -23,7 +21,7 @@ def outlast_leases() -> None:
     time.sleep(TRUST_SECONDS)
 
 
-def shared_task(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+def shared_task[T](work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
     """Start a read that all callers share, and that so must not run within the reach of one."""
     task = asyncio.create_task(work, context=Context())
     # Nobody may be waiting for it, and asyncio logs an exception that was never read.

@@ -50,7 +50,7 @@ class LiveModel:
         self._next_items_at = 0.0
 
     @classmethod
-    def now(cls, trained: Recommender, target: Target) -> "LiveModel":
+    def now(cls, trained: Recommender, target: Target) -> LiveModel:
         with transaction() as session:
             reached = position(session, target.first_id)
         live = cls(trained, target, reached.revision)

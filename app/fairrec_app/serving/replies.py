@@ -1,10 +1,9 @@
 """Lists and scores as JSON. Long ones are made in parts, so that no step holds the GIL for long."""
 
 from collections.abc import Iterable, Iterator
-from typing import NotRequired
+from typing import NotRequired, TypedDict
 
 from pydantic_core import to_json
-from typing_extensions import TypedDict
 
 from fairrec.recommender import PairScore, Recommendations
 from fairrec.recommender.labels import as_text, stored

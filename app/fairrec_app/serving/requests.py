@@ -1,10 +1,9 @@
 """What a request for lists or scores, or to move an alias, may hold."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypedDict
 
 from pydantic import AfterValidator, ConfigDict, Field, GetPydanticSchema, with_config
 from pydantic_core import core_schema
-from typing_extensions import TypedDict
 
 from fairrec.downloads import Format
 from fairrec.spec import Name, Settings

@@ -6,7 +6,7 @@ the versions before it, so a deleted version's part is kept for as long as a lat
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from sqlalchemy import BigInteger, delete, false, select, true, union_all, update
@@ -23,8 +23,6 @@ from fairrec_app.store import events
 from fairrec_app.store.database import transaction
 from fairrec_app.store.files import discard, storage
 from fairrec_app.store.jobs import Job, job_id
-
-T = TypeVar("T")
 
 LASTING_OPTIONS = {"attributes", "missing_values"}
 """What an append takes over from the version before, unless it states them."""
@@ -74,12 +72,12 @@ class DatasetJob(Job):
         """How its files were read."""
         return self._read(lambda folders: load_conventions(folders[-1]))
 
-    def parts(self) -> list["Link"]:
+    def parts(self) -> list[Link]:
         """Those that make it up now, the earliest first. None at all if it has been deleted."""
         with transaction() as session:
             return parts_of(self.id, links(session, self.first_id))
 
-    def _read(self, read: Callable[[list[UPath]], T]) -> T:
+    def _read[T](self, read: Callable[[list[UPath]], T]) -> T:
         """Starts again if an erasure or a merge moves a part meanwhile."""
         parts = self.parts()
         while parts:
@@ -136,7 +134,7 @@ class KeptPart(Job):
     is_append: Mapped[bool]
 
     @classmethod
-    def of(cls, version: DatasetJob) -> "KeptPart":
+    def of(cls, version: DatasetJob) -> KeptPart:
         names = "id", "first_id", "version", "is_append", "state", "attempt", "output", "checksums"
         return cls(**{name: getattr(version, name) for name in names})
 

@@ -120,7 +120,7 @@ class Tombstones:
         self._digest = Digests()
 
     @classmethod
-    def of_dataset(cls, first_id: str) -> "Tombstones":
+    def of_dataset(cls, first_id: str) -> Tombstones:
         return cls(Tombstone.first_id.is_(None) | (Tombstone.first_id == first_id))
 
     def __eq__(self, other: object) -> bool:

@@ -11,9 +11,10 @@ system's candidates only the order is read, which suits any scores on any scale.
 import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
+lazy import pyarrow as pa
 
 from fairrec.corrections.interface import Candidates, Correction, by_fold
 from fairrec.corrections.lists import new_items, no_guess
@@ -21,9 +22,6 @@ from fairrec.models import top_k
 from fairrec.models.history import Recent
 from fairrec.models.interface import UNKNOWN, Model, TrainableModel
 from fairrec.types import Floats, Ints, Mask
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 _BLOCK_USERS, _BLOCK_PAIRS = 2**12, 2**15
 
@@ -55,7 +53,7 @@ class ListCorrection(Correction):
     def applied_to(self, model: Model) -> Model:
         return _CorrectedModel(model, self)
 
-    def with_items(self, table: "pa.Table", numbers: Ints) -> Self:
+    def with_items(self, table: pa.Table, numbers: Ints) -> Self:
         pulled, n_leans = self.pull_features, self.item_weights.shape[1]
         rows = self.item_weights if pulled is None else np.hstack([self.item_weights, pulled])
         if self.effects is None or self.item_values is None:  # stored before they were kept

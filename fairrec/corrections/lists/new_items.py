@@ -4,14 +4,12 @@ An item's row of numbers is the sum of what its categories add, and of its value
 slopes. So a new item needs no rows of its own to be corrected like any other.
 """
 
-from typing import TYPE_CHECKING, TypedDict
+from typing import TypedDict
 
 import numpy as np
+lazy import pyarrow as pa
 
 from fairrec.types import Floats, Ints
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 
 class ValueEffect(TypedDict):
@@ -29,7 +27,7 @@ class Effects(TypedDict):
 
 
 def changed_rows(
-    rows: Floats, values: Floats, effects: Effects, table: "pa.Table", numbers: Ints
+    rows: Floats, values: Floats, effects: Effects, table: pa.Table, numbers: Ints
 ) -> tuple[Floats, Floats]:
     """`rows`, and the items' centred `values`, once the items with these `numbers` are as in
     `table`. Numbers past the end add items. Columns that it lacks stay as they were."""

@@ -47,7 +47,7 @@ class ScorePath(Path):
         share = evidence.fitted.rows.counts / len(evidence.fitted.rows)
         terms = self.start.terms()
         self.whitening = [orthonormalising(each, share) for each in terms]
-        self.bases: list[Floats] = list(map(np.matmul, terms, self.whitening))
+        self.bases: list[Floats] = list(map(np.matmul, terms, self.whitening, strict=True))
         self.goals = [
             _Goal(target, evidence, self.start, everything, terms[1]) for target in targets
         ]
@@ -118,7 +118,7 @@ class ScorePath(Path):
         return np.split(theta, [self.bases[0].shape[1]])
 
     def _lines(self, theta: Floats) -> tuple[Floats, Floats]:
-        return self.start.lines(*map(np.matmul, self.bases, self._parts(theta)))
+        return self.start.lines(*map(np.matmul, self.bases, self._parts(theta), strict=True))
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ class Response:
     def mean(self) -> float:
         return float(self.share @ self.value)
 
-    def times(self, factor: float) -> "Response":
+    def times(self, factor: float) -> Response:
         shift, stretch = self.slopes
         return replace(self, value=factor * self.value, slopes=(factor * shift, factor * stretch))
 

@@ -5,16 +5,15 @@ rarity, as in tf-idf, since common ones such as a category or a year say most ab
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
+lazy from scipy.sparse import csr_array
 
 from fairrec.stored import Stored
 from fairrec.types import Floats, Ints
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-    from scipy.sparse import csr_array
 
 FIELDS = "title", "description", "categories"
 MAX_CHARACTERS = 2000
@@ -41,11 +40,8 @@ class Content(Stored):
     """A row for each term, and a last one that every item gets."""
 
     @classmethod
-    def fit(cls, items: "pa.Table | None", known: Ints, factors: Floats, seed: int) -> Self:
+    def fit(cls, items: pa.Table | None, known: Ints, factors: Floats, seed: int) -> Self:
         """Learn from the items with the numbers `known`."""
-        import pyarrow as pa  # Loading a model needs NumPy alone.
-        import pyarrow.compute as pc
-
         items = pa.table({"item_id": np.arange(len(factors))}) if items is None else items
         known = np.random.default_rng([seed, 12]).permutation(known)
         probed = len(_terms(items.take(known[:_PROBE]))[0]) / len(known[:_PROBE])
@@ -62,18 +58,14 @@ class Content(Stored):
         slopes = _ridge(inputs, targets - mean, min(RIDGE, 1 + len(known) / ITEMS_PER_RIDGE))
         return cls(terms.terms, np.vstack([slopes, mean]))
 
-    def factors(self, items: "pa.Table") -> Floats:
+    def factors(self, items: pa.Table) -> Floats:
         """An item with no known term gets the average item's."""
         matrix = self._matrix(*_terms(items), len(items))
         found: Floats = matrix @ self.term_factors[:-1] + self.term_factors[-1]
         return found
 
-    def _matrix(self, row: Ints, field: Ints, words: "pa.Array", n_items: int) -> "csr_array":
+    def _matrix(self, row: Ints, field: Ints, words: pa.Array, n_items: int) -> csr_array:
         """Items by terms."""
-        import pyarrow as pa
-        import pyarrow.compute as pc
-        from scipy.sparse import csr_array
-
         size = max(len(self.terms), 1)
         term = np.asarray(pc.index_in(words, pa.array(self.terms, words.type)).fill_null(-1))
         cells = _distinct(((row * len(FIELDS) + field) * size + term)[term >= 0])
@@ -83,11 +75,8 @@ class Content(Stored):
         return csr_array(entries, (n_items, len(self.terms)))
 
 
-def _terms(items: "pa.Table") -> tuple[Ints, Ints, "pa.Array"]:
+def _terms(items: pa.Table) -> tuple[Ints, Ints, pa.Array]:
     """For each term that occurs: the item's row, the field's place in `FIELDS`, and the term."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
     text = pa.large_string()
     rows, fields, terms = [np.zeros(0, int)], [np.zeros(0, int)], [pa.array([], text)]
     for field, name in enumerate(FIELDS):
@@ -116,7 +105,7 @@ def _distinct(values: Ints) -> Ints:
     return np.unique(values, return_counts=True)[0]
 
 
-def _ridge(inputs: "csr_array", targets: Floats, ridge: float) -> Floats:
+def _ridge(inputs: csr_array, targets: Floats, ridge: float) -> Floats:
     """Preconditioned conjugate gradients, on all columns of `targets` at once."""
     diagonal = (inputs**2).sum(axis=0)[:, None] + np.float32(ridge)
     residual = inputs.T @ targets

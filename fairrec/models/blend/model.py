@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
+lazy import pyarrow as pa
 
 from fairrec.data.split import Learnable, Rows
 from fairrec.models.blend import new_items, parts
@@ -21,9 +22,7 @@ from fairrec.progress import OnStep
 from fairrec.spec import Objective
 from fairrec.stored import Stored
 from fairrec.types import Floats, Ints, Mask
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+lazy from fairrec.models.blend import training
 
 _BLOCK_PAIRS = 2**11
 
@@ -100,15 +99,11 @@ class Blend(TrainableModel):
     boosts: Boosts
 
     @classmethod
-    def fit(cls, rows: Learnable, task: Task, on_step: OnStep) -> tuple["Blend", dict[str, float]]:
-        from fairrec.models.blend import training  # Only training needs torch.
-
+    def fit(cls, rows: Learnable, task: Task, on_step: OnStep) -> tuple[Blend, dict[str, float]]:
         return training.fit(rows, task, on_step)
 
     @classmethod
-    def refit(cls, rows: Rows, task: Task, chosen: dict[str, float]) -> "Blend":
-        from fairrec.models.blend import training
-
+    def refit(cls, rows: Rows, task: Task, chosen: dict[str, float]) -> Blend:
         return training.refit(rows, task, chosen)
 
     @property
@@ -155,7 +150,7 @@ class Blend(TrainableModel):
     ) -> tuple[Ints, Floats]:
         return self.items.ranker.lists(self.tastes, self.boosts, users, k, seen, allowed)
 
-    def with_new_items(self, items: "pa.Table", k: int, available: Mask | None) -> Self:
+    def with_new_items(self, items: pa.Table, k: int, available: Mask | None) -> Self:
         side, factors = self.items, self.items.content.factors(items)
         margins = new_items.Audience(self, k, available).margins(factors)
         rivals = self.shape[1] if available is None else np.count_nonzero(available)

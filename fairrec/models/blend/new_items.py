@@ -5,14 +5,10 @@ and never get a row. Its score is therefore lifted until it has its share of the
 whose taste it suits best see it first.
 """
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from fairrec.types import Floats, Mask
-
-if TYPE_CHECKING:
-    from fairrec.models.blend.model import Blend
+lazy from fairrec.models.blend.model import Blend
 
 AUDIENCE = 1000
 _MAX_CELLS = 2**23
@@ -21,7 +17,7 @@ _MAX_CELLS = 2**23
 class Audience:
     """A sample of the users, and the score that it takes to enter each one's list."""
 
-    def __init__(self, model: "Blend", k: int, allowed: Mask | None) -> None:
+    def __init__(self, model: Blend, k: int, allowed: Mask | None) -> None:
         active = np.flatnonzero(model.timelines.counts)
         users = active[:: len(active) // AUDIENCE + 1]
         seen = model.timelines if model.timelines.habit is None else None

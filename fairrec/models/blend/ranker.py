@@ -91,7 +91,7 @@ class Ranker:
         return items, scores
 
     @cached_property
-    def _order(self) -> "_Order":
+    def _order(self) -> _Order:
         return _Order(self.vectors[:-1], self._gram)
 
 

@@ -1,6 +1,7 @@
 """The chance that a user comes back to an item: a logistic regression on a few counts."""
 
 import numpy as np
+lazy from sklearn.linear_model import LogisticRegression
 
 from fairrec.logistic import sigmoid
 from fairrec.models.blend.timelines import Timelines
@@ -41,8 +42,6 @@ def features(history: History, timelines: Timelines, entry: Ints, n_items: int) 
 
 def learn_slopes(features: Floats, returned: Mask) -> dict[str, float]:
     """Mostly from the entries that are most like a habit, since those compete for a list."""
-    from sklearn.linear_model import LogisticRegression  # Loading a model needs NumPy alone.
-
     is_frequent = features[:, 1] >= np.quantile(features[:, 1], 0.75)
     rows = np.flatnonzero(is_frequent | (np.arange(len(features)) % 8 == 0))
     rows = rows[:: len(rows) // MAX_ENTRIES + 1]

@@ -7,7 +7,6 @@ which takes milliseconds whatever the size of the catalogue.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from typing import TypeAlias
 
 import numpy as np
 
@@ -42,7 +41,7 @@ LEAST_GAIN = 0.005
 DEPTH = 3
 """Lists this many times as long as the judged ones also count, as their NDCG is less noisy."""
 
-Judge: TypeAlias = Callable[[Mix], Floats]
+type Judge = Callable[[Mix], Floats]
 """From weights to a figure for each user."""
 
 

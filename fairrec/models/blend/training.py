@@ -62,7 +62,7 @@ def fit(split: Learnable, task: Task, on_step: OnStep) -> tuple[Blend, dict[str,
     return model, chosen
 
 
-def _next_events(both: Rows, users: Ints, data: "_Data", factors: FactorModel) -> list[Case]:
+def _next_events(both: Rows, users: Ints, data: _Data, factors: FactorModel) -> list[Case]:
     """These users just before their last validation events, if the order of events is known.
 
     Validation rows alone can lie weeks after a user's last training row. A list is also asked for

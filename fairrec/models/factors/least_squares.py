@@ -137,7 +137,7 @@ class LeastSquares:
         self.users = Side(positives, weights, device)
         self.items = Side(*_transpose(positives, weights), device)
 
-    def part(self, users: Mask, items: Mask) -> "LeastSquares":
+    def part(self, users: Mask, items: Mask) -> LeastSquares:
         """The problem of these users and items alone."""
         kept = users[self.rows.user] & items[self.rows.item]
         return LeastSquares(among(self.rows, users, items), self.device, self.weights[kept])

@@ -15,6 +15,7 @@ from fairrec.models.top_k import ItemsByUser
 from fairrec.progress import OnStep
 from fairrec.spec import Objective
 from fairrec.types import Floats, Ints, Mask
+lazy from fairrec.models.factors import ranking, rating
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,15 +40,11 @@ class FactorModel(TrainableModel):
     @classmethod
     def fit(
         cls, rows: Learnable, task: Task, on_step: OnStep
-    ) -> tuple["FactorModel", dict[str, float]]:
-        from fairrec.models.factors import ranking, rating  # Only training needs torch.
-
+    ) -> tuple[FactorModel, dict[str, float]]:
         return (rating.fit if task.objective == "rating" else ranking.fit)(rows, task, on_step)
 
     @classmethod
-    def refit(cls, rows: Rows, task: Task, chosen: dict[str, float]) -> "FactorModel":
-        from fairrec.models.factors import ranking, rating
-
+    def refit(cls, rows: Rows, task: Task, chosen: dict[str, float]) -> FactorModel:
         return (rating.refit if task.objective == "rating" else ranking.refit)(rows, task, chosen)
 
     @property
@@ -62,7 +59,7 @@ class FactorModel(TrainableModel):
     def user_vectors(self) -> Floats:
         return self.user_factors
 
-    def with_item_shifts(self, shifts: Floats) -> "FactorModel":
+    def with_item_shifts(self, shifts: Floats) -> FactorModel:
         return replace(self, item_shifts=shifts)
 
     def score(self, users: Ints, items: Ints) -> Floats:

@@ -1,16 +1,13 @@
 """Factors for a user who is known only by a history, with the items' factors held fixed."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fairrec.logistic import sigmoid
 from fairrec.models.factors.regularisation import BIAS_DECAY, history_scale
 from fairrec.types import Floats, Ints
-
-if TYPE_CHECKING:
-    from fairrec.models.factors.model import FactorModel
+lazy from fairrec.models.factors.model import FactorModel
 
 LEAST_REGULARISATION = 1e-6
 """With less, a short history leaves the equations singular."""
@@ -29,7 +26,7 @@ def least_squares_user(
 class NewUsers:
     """Minimises the same loss for one user that training minimises for all."""
 
-    def __init__(self, model: "FactorModel") -> None:
+    def __init__(self, model: FactorModel) -> None:
         self.model = model
         self.regularisation = max(model.regularisation, LEAST_REGULARISATION)
 

@@ -170,7 +170,7 @@ def _climb(score: Callable[[Point], float]) -> Point:
     while best != previous:
         previous = best
         for move in MOVES:
-            while score(best) < score(beside := tuple(map(add, best, move))):
+            while score(best) < score(beside := tuple(map(add, best, move, strict=True))):
                 best = beside
     return best
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
-from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -18,7 +17,7 @@ from fairrec.types import Floats
 
 BLOCK_ROWS = 2**20
 
-Penalty: TypeAlias = Callable[[Floats], Floats]
+type Penalty = Callable[[Floats], Floats]
 """From each user's mean score to the gradient of a fairness term in those means."""
 
 
@@ -46,7 +45,7 @@ class RatingModel:
     def predict(self, pattern: SparsePairs, users: slice = slice(None)) -> Tensor:
         return pattern.dots(self.users[users], self.items, self.offset.item()).sigmoid_()
 
-    def backward(self, slopes: Iterable[tuple["UserBlock", Tensor]]) -> None:
+    def backward(self, slopes: Iterable[tuple[UserBlock, Tensor]]) -> None:
         """Set the gradients, given the loss's slope in each row's logit."""
         decay = 2 * self.regularisation
         users, items, offset = self.gradients

@@ -8,11 +8,9 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
-
-Part = TypeVar("Part")
 
 _MAX_THREADS = 4
 """More would mostly wait for the GIL."""
@@ -24,7 +22,7 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-def for_each(work: Callable[[Part], None], parts: Sequence[Part]) -> None:
+def for_each[Part](work: Callable[[Part], None], parts: Sequence[Part]) -> None:
     """Work through `parts` on as many threads as BLAS is allowed."""
     # The limit holds for the whole process, so only one caller at a time sets and restores it.
     if len(parts) < 2 or not _limiting.acquire(blocking=False):

@@ -38,7 +38,7 @@ class _Tile:
     """The centre, the highest bias, and the slope from each knot on."""
 
     @classmethod
-    def of(cls, factors: Floats, bias: Floats, knots: Floats) -> "_Tile":
+    def of(cls, factors: Floats, bias: Floats, knots: Floats) -> _Tile:
         size = len(bias)
         columns = np.zeros((factors.shape[1] + 1, size + -size % _MAX_DEPTH), np.float32)
         columns[:-1, :size], columns[-1, :size], columns[-1, size:] = factors.T, bias, -np.inf

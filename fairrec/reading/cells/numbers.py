@@ -7,7 +7,7 @@ known, because a cell far below may settle how `1,234` or `01/02/2024` is to be 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -31,7 +31,7 @@ class Waiting:
     """False for typed numbers with gaps, whose decimal mark is known."""
 
 
-Piece: TypeAlias = NDArray[Any] | Waiting
+type Piece = NDArray[Any] | Waiting
 
 
 def start_numbers(upload: Upload, cells: pa.ChunkedArray, lines: Ints, dtype: type) -> Piece:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+lazy import pandas as pd
 
 from fairrec.reading.cells.numbers import Piece, Waiting, parse_numbers
 from fairrec.reading.cells.text import as_mask, as_text, distinct, matches
@@ -144,7 +145,7 @@ def _read_dates(upload: Upload, column: str, waiting: list[Waiting]) -> list[Flo
             upload.settled["date_order"] = "day first" if order[1] == "d" else "month first"
         try:
             readings = {pattern: _strptime(text, [pattern])}
-        except (ValueError, re.error):
+        except ValueError, re.error:
             raise upload.refusal(
                 "invalid_options", "`date_format` is not a valid strptime format."
             ) from None
@@ -197,8 +198,6 @@ def _clock(parts: pa.StructArray) -> Floats:
 
 def _strptime(text: pa.Array, patterns: list[str]) -> Floats:
     """Milliseconds by the first pattern that fits, or NaN. Arrow's would accept 31 February."""
-    import pandas as pd  # Slow to import, and seldom needed.
-
     cells, result = text.to_pandas(), np.full(len(text), np.nan)
     for pattern in patterns:
         left = np.isnan(result)

@@ -60,7 +60,7 @@ class Dialect:
     def lines(self, block: Block) -> Iterator[str]:
         return io.TextIOWrapper(io.BytesIO(self.prepared(block)), "utf-8", newline="")
 
-    def rows(self, lines: Iterable[str], *, strict: bool = False) -> "csv.Reader":  # type: ignore[name-defined]
+    def rows(self, lines: Iterable[str], *, strict: bool = False) -> csv.Reader:  # type: ignore[name-defined]
         return csv.reader(
             lines,
             delimiter=self.character,

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 import pyarrow as pa
 
@@ -20,7 +19,7 @@ from fairrec.reading.files.headerless import (
 from fairrec.reading.files.upload import LINE, Upload, quote
 from fairrec.reading.options import MAX_COLUMNS
 
-Record: TypeAlias = tuple[int, list[str]]
+type Record = tuple[int, list[str]]
 """A row's line and its cells."""
 
 HEAD_ROWS = 50
@@ -103,7 +102,7 @@ class Layout:
         return pa.table(columns | {LINE: pa.array([line for line, _ in records], pa.int64())})
 
 
-Opened: TypeAlias = tuple[Layout, Iterator[pa.Table]]
+type Opened = tuple[Layout, Iterator[pa.Table]]
 
 
 def plain_name(name: str) -> str:
@@ -281,7 +280,7 @@ def _remember(upload: Upload, names: Sequence[str | None], header: list[str] | N
     kept = [name[:200] if name else None for name in names]
     if upload.is_outcome:
         kept = ["outcome" if name == "rating" else name for name in kept]
-    rename = _renames(upload) | dict(zip(map(plain_name, header or ()), kept, strict=False))
+    rename = _renames(upload) | dict(zip(map(plain_name, header or ()), kept, strict=True))
     changed = [(old, new) for old, new in rename.items() if old and old != new]
     upload.settled |= {"columns": kept[:MAX_COLUMNS], "rename": dict(changed[-MAX_COLUMNS:])}
 

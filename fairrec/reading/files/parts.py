@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
 from itertools import chain
-from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +12,7 @@ from fairrec.reading.files.layout import Layout, Opened
 from fairrec.reading.files.members import partition_values
 from fairrec.reading.files.upload import LINE, LINES_A_FILE, Upload
 
-OpenPart: TypeAlias = Callable[[Upload, str], AbstractContextManager[Opened]]
+type OpenPart = Callable[[Upload, str], AbstractContextManager[Opened]]
 
 
 def read_parts(upload: Upload, names: list[str], open_part: OpenPart) -> Opened:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, TypeAlias, cast
+from typing import IO, Any, cast
 
 import pyarrow as pa
 from upath import UPath
@@ -23,7 +23,7 @@ from fairrec.reading.files.typed import read_frame, read_json_lines, read_parque
 from fairrec.reading.files.upload import SHOWN_FAULTS, Upload
 from fairrec.reading.files.workbook import read_workbook
 
-Source: TypeAlias = Any
+type Source = Any
 """A file or folder as text or a `Location`, an open file, a DataFrame or an Arrow table."""
 
 BATCH_BYTES = 2**26

@@ -100,7 +100,7 @@ def _json_records(upload: Upload, block: Block) -> Iterator[tuple[int, dict[str,
             continue
         try:
             record = decoder.decode(text.decode())
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             record = None
         if isinstance(record, dict):
             yield line, record
@@ -122,7 +122,7 @@ def _json_text(value: Any) -> str | None:
 def _column(series: Any) -> pa.Array:
     try:
         return pa.array(series)
-    except (pa.ArrowException, OverflowError):  # Mixed types, or integers beyond 64 bits.
+    except pa.ArrowException, OverflowError:  # Mixed types, or integers beyond 64 bits.
         return pa.array(series.astype("string"))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,9 +19,6 @@ LINE = ""
 """The column of a batch that holds each row's line. No column of a file can have this name."""
 SHOWN_FAULTS = 10
 LINES_A_FILE = 2**40
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def quote(text: str) -> str:
@@ -63,7 +60,7 @@ class Upload:
         given = self.options.model_dump(exclude_defaults=True, exclude={"new_ids", "rename"})
         return self.earlier.model_copy(update=given | self.settled)
 
-    def adopt(self, part: "Upload") -> None:
+    def adopt(self, part: Upload) -> None:
         """Take the first part's format and columns for those of the whole."""
         for name in "format", "encoding", "separator", "header", "columns", "ignored_columns":
             setattr(self.report, name, getattr(part.report, name))
@@ -132,7 +129,7 @@ class Upload:
                 raise self.refusal("limit_exceeded", f"the limit is {limit:,} {unit}. Send less.")
 
 
-def in_parallel(work: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:
+def in_parallel[T, R](work: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:
     """`map` on threads. Unlike an executor's, it reads only a few inputs ahead."""
     threads = min(pa.cpu_count(), 4)
     pending: deque[Future[R]] = deque()

@@ -7,6 +7,7 @@ from itertools import chain, islice
 from typing import IO, Any
 
 import pyarrow as pa
+lazy import openpyxl
 
 from fairrec.reading.files.layout import HEAD_ROWS, Layout, Record, find_header, id_columns, lay_out
 from fairrec.reading.files.upload import Upload, quote
@@ -16,8 +17,6 @@ SHEET_ROWS = 2**20
 
 
 def read_workbook(upload: Upload, stream: IO[bytes]) -> tuple[Layout, Iterator[pa.Table]]:
-    import openpyxl  # Slow to import, and seldom needed.
-
     upload.report.format = "xlsx"
     with warnings.catch_warnings(action="ignore"):  # Of styles and extensions that it drops.
         book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)

@@ -8,7 +8,6 @@ loses nothing.
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TypeVar
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -23,8 +22,6 @@ from fairrec_app.store.jobs import Job
 from fairrec_app.store.publishing import publishing
 from fairrec_worker.erasure.state import Erasure
 
-Row = TypeVar("Row", bound=Job)
-
 SETTLE = 1.5
 """Seconds in which a stopped job's trainer is killed, and readers leave the old files."""
 
@@ -33,7 +30,7 @@ class Moved(Exception):
     """The job was deleted, or another erasure has replaced its files."""
 
 
-def visit(
+def visit[Row: Job](
     erasure: Erasure,
     table: type[Row],
     which: lifecycle.Condition,
@@ -50,7 +47,7 @@ def visit(
                 break
 
 
-def _read(table: type[Row], job_id: str) -> Row | None:
+def _read[Row: Job](table: type[Row], job_id: str) -> Row | None:
     with transaction() as session:
         return session.get(table, job_id)
 
@@ -59,7 +56,7 @@ def _read(table: type[Row], job_id: str) -> Row | None:
 def noting_damage(erasure: Erasure, owner: Job) -> Iterator[None]:
     try:
         yield
-    except (Damaged, FileNotFoundError):
+    except Damaged, FileNotFoundError:
         now = _read(Job, owner.id)
         if now is None or now.output != owner.output:
             raise Moved from None

@@ -17,7 +17,9 @@ GAP_FIELDS = "estimate", "low", "high", "true", "disclosed_only", "worst_case"
 def upgrade() -> None:
     connection, json = op.get_bind(), sa.JSON(none_as_null=True)
     for name in ("runs", "audits"):
-        columns = map(sa.column, ("id", "verdict", "spec", "result"), (None, None, json, json))
+        columns = map(
+            sa.column, ("id", "verdict", "spec", "result"), (None, None, json, json), strict=True
+        )
         table = sa.table(name, *columns)
         for id in connection.scalars(
             sa.select(table.c.id).where(table.c.result.is_not(None))
