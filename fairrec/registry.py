@@ -8,11 +8,11 @@ from pkgutil import resolve_name
 lazy from fairrec.criteria.interface import Criterion
 lazy from fairrec.models.interface import TrainableModel
 
-MODELS = {
+MODELS: dict[str, str] = {
     "blend": "fairrec.models.blend.model:Blend",
     "factors": "fairrec.models.factors.model:FactorModel",
 }
-CRITERIA = {
+CRITERIA: dict[str, str] = {
     "demographic_parity": "fairrec.criteria.demographic_parity:DemographicParity",
     "equal_opportunity": "fairrec.criteria.equal_opportunity:EqualOpportunity",
     "selection_rate": "fairrec.criteria.selection_rate:SelectionRate",

@@ -29,7 +29,7 @@ class Stored:
 
     def parts(self) -> dict[str, Any]:
         """Each field by name. The parts of a nested `Stored` are named `field.part`."""
-        parts = {}
+        parts: dict[str, Any] = {}
         for field in fields(self):
             if isinstance(value := getattr(self, field.name), Stored):
                 parts |= {f"{field.name}.{name}": part for name, part in value.parts().items()}

@@ -139,6 +139,6 @@ def recent_requests(alias: Alias) -> pa.Table:
         ids = session.scalars(newest.where(unexpired(monitor))).all() if monitor else []
     for table in read_batches(ids):
         found.append(table)
-        if (size := size + records.lengths_of(table["candidates"]).sum()) >= RECENT_CANDIDATES:
+        if (size := size + int(records.lengths_of(table["candidates"]).sum())) >= RECENT_CANDIDATES:
             break
     return as_candidates(pa.concat_tables(found))

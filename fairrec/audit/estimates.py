@@ -189,7 +189,7 @@ def _lowest_over_highest(means: Floats) -> float:
     """NaN if a mean is unknown or negative."""
     if not means.min() >= -ROUNDING:
         return np.nan
-    return float(max(0.0, means.min()) / means.max()) if means.max() > 0 else 1.0
+    return max(0.0, float(means.min() / means.max())) if means.max() > 0 else 1.0
 
 
 def _number(value: float | np.floating) -> float | None:

@@ -80,7 +80,7 @@ def padded_blocks(starts: Ints, lengths: Ints) -> Iterator[tuple[Ints, Ints, Mas
     sizes = np.ceil(np.log2(lengths.clip(1)))
     for size in np.unique(sizes):
         alike = np.flatnonzero(sizes == size)
-        width = lengths[alike].max()
+        width = int(lengths[alike].max())
         for lists in np.array_split(alike, min(len(alike), len(alike) * width // _BLOCK_CELLS + 1)):
             real = np.arange(width) < lengths[lists, None]
             yield lists, np.where(real, starts[lists, None] + np.arange(width), 0), real

@@ -130,7 +130,7 @@ class Exposure(ListCriterion):
         listings = np.bincount(lists.items[lists.items != NO_ITEM], minlength=catalogue.n_items)
         most_listed = _largest(listings @ stated.members, MAX_CATEGORIES)
         judged = stated.take(most_listed)
-        others = stated.take(np.setdiff1d(np.arange(len(stated.names)), most_listed))
+        others = stated.take(np.delete(np.arange(len(stated.names)), most_listed))
         unknown = (np.arange(catalogue.n_items) >= self.context.known_items) & bool(stated.names)
         bare = (np.diff(stated.members.indptr) == 0) & ~unknown
         if self.spec.categories:

@@ -24,7 +24,8 @@ def in_top_share(scores: Floats, reference: Floats, share: float) -> Floats:
     cut = np.partition(reference, -places)[-places]
     above, reaching = np.count_nonzero(reference > cut), np.count_nonzero(reference >= cut)
     ties_are_in = not above or (reaching < len(reference) and reaching - places <= places - above)
-    return np.where(scores >= cut if ties_are_in else scores > cut, 1.0, 0.0)
+    selected: Floats = (scores >= cut if ties_are_in else scores > cut).astype(np.float64)
+    return selected
 
 
 class SelectionRate(ScoreCriterion):

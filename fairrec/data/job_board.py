@@ -256,8 +256,8 @@ class _Jobs:
         self.niche = field * len(LEVELS) + level
         roles = field * 3 + (3 * draws[:, 2]).astype(int)
         self.employer = (max(board.items // JOBS_AN_EMPLOYER, 2) * draws[:, 4]).astype(int)
-        pay = np.array([trade.salary for trade in TRADES.values()])[field]
-        pay = pay * (0.8 + 0.25 * level) * (0.9 + 0.2 * draws[:, 3])
+        salary = np.array([trade.salary for trade in TRADES.values()])[field]
+        pay = salary * (0.8 + 0.25 * level) * (0.9 + 0.2 * draws[:, 3])
         jobs = list(zip(level, (ROLES[role] for role in roles), strict=True))
         self.table = pa.table(
             {
@@ -277,7 +277,8 @@ class _Jobs:
         """How much each job stands out on a day: not at all unless open, and most while new."""
         is_open = (self.opens <= day) & (day < self.closes)
         freshness = 0.4 + np.exp(-(day - self.opens).clip(0) / 10)
-        return np.where(is_open, self.appeal * freshness, 0)
+        attention: Floats = np.where(is_open, self.appeal * freshness, 0)
+        return attention
 
     def choose(
         self, random: np.random.Generator, attention: Floats, taste: Floats, last_employer: Ints
@@ -297,7 +298,7 @@ def _draw(random: np.random.Generator, attention: Floats, group: Ints, wanted: I
     jobs = jobs[np.argsort(group[jobs], kind="stable")]
     edges = np.append(0, attention[jobs].cumsum())
     low, high = (edges[np.searchsorted(group[jobs], wanted + end)] for end in (0, 1))
-    place = np.searchsorted(edges, random.uniform(low, high), "right") - 1
+    place: Ints = np.searchsorted(edges, random.uniform(low, high), "right") - 1
     return jobs[place.clip(0, len(jobs) - 1)]
 
 
@@ -307,7 +308,7 @@ def _around_views(
     """A day's views with the saves and applications after them, and the jobs passed over."""
     chance, everyone = random.random(len(user)), np.zeros(len(user), int)
     passed_over = _draw(random, attention, np.zeros(len(attention), int), everyone)
-    kinds = [
+    kinds: list[tuple[int, Ints, int, Mask | slice]] = [
         (IMPRESSION, passed_over, -5, slice(None)),
         (VIEW, item, 0, slice(None)),
         (SAVE, item, 60, chance < 0.2),

@@ -122,6 +122,6 @@ def _column(
     column = np.empty(sum(sizes), DTYPES[name])
     for place, target in enumerate(np.split(column, np.cumsum(sizes)[:-1])):
         if len(target):
-            values = pieces[place].pop(name, np.nan if name == "rating" else 0)
+            values: Any = pieces[place].pop(name, np.nan if name == "rating" else 0)
             target[:] = values if numbers is None else numbers[place][values]
     return column

@@ -36,7 +36,7 @@ class Ball:
         """
         inside, outside = point[self.members], point[self.others]
         weight_in, weight_out = self.weight[self.members], self.weight[self.others]
-        mass = weight_in.sum()
+        mass = float(weight_in.sum())
 
         def kept(shift: float) -> float:
             return float(weight_in @ (inside - shift).clip(0, 1))
@@ -52,7 +52,7 @@ class Ball:
 
         allowed = self.rho * mass
         shift_in, shift_out = np.inf, -np.inf
-        if allowed < min(mass, weight_out.sum()):  # an ascent mostly ends on the ball's edge
+        if allowed < min(mass, float(weight_out.sum())):  # An ascent mostly ends on the edge.
             shift_in = solve(kept, mass - allowed, inside)
             shift_out = solve(gained, allowed, outside)
         if shift_in > shift_out:
@@ -97,7 +97,8 @@ class AmbiguitySet:
 
     def shares(self, memberships: Floats) -> Floats:
         """Groups by users: each user's weight in each group's mean, with equation 5's etas."""
-        return memberships * self._leverage
+        shares: Floats = memberships * self._leverage
+        return shares
 
     def worst_gap(self, statistic: Floats) -> float:
         """The largest gap between two groups. Projecting a far point maximises along it."""

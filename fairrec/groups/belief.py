@@ -58,7 +58,10 @@ class MembershipPosterior:
         row, would move the group's mean.
         """
         stride, probability, covariates = self._sample
-        return stride * covariates.slopes(probability, pulls[:, ::stride], groups) @ self.spread
+        found: Floats = (
+            stride * covariates.slopes(probability, pulls[:, ::stride], groups) @ self.spread
+        )
+        return found
 
     @cached_property
     def _sample(self) -> tuple[int, Floats, Covariates]:

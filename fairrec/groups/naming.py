@@ -58,7 +58,8 @@ def quoted(names: Sequence[str]) -> str:
 
 def renumbered(codes: Ints, new_codes: Ints | list[int]) -> Ints:
     """`new_codes[codes]`, in which undisclosed stays undisclosed."""
-    return np.append(new_codes, UNDISCLOSED).astype(int)[codes]
+    found: Ints = np.append(new_codes, UNDISCLOSED).astype(int)[codes]
+    return found
 
 
 def _lacking(attribute: Attribute, values: Iterable[str]) -> list[str]:

@@ -102,7 +102,8 @@ def among(rows: Rows, users: Mask, items: Mask) -> Rows:
     """The rows of these users with these items, both numbered from 0 again."""
     rows = rows.where(users[rows.user] & items[rows.item])
     user, item = users.cumsum(dtype=np.int32) - 1, items.cumsum(dtype=np.int32) - 1
-    return Rows(user[rows.user], item[rows.item], rows.positive, user[-1] + 1, item[-1] + 1)
+    shape = int(user[-1]) + 1, int(item[-1]) + 1
+    return Rows(user[rows.user], item[rows.item], rows.positive, *shape)
 
 
 def rmse(scores: Floats, rows: Rows) -> float:

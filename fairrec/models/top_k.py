@@ -106,7 +106,7 @@ def best_of_block(
     if place.max(initial=0) > 4 * k + 64:  # a row with many ties would widen all the others
         order = np.lexsort((-score, row))[place < k]
         row, column, score, place = row[order], column[order], score[order], place[place < k]
-    shape = n_rows, max(k, place.max(initial=0) + 1)
+    shape = n_rows, max(k, int(place.max(initial=0)) + 1)
     columns, scores = np.full(shape, NO_ITEM), np.full(shape, np.nan)
     columns[row, place], scores[row, place] = column, score
     best = np.arange(n_rows)[:, None], best_places(scores, k)

@@ -16,7 +16,7 @@ from fairrec.models.interface import Task, TrainableModel
 from fairrec.progress import OnStep, Step
 from fairrec.registry import model_class
 from fairrec.replacing import write_whole
-from fairrec.types import Location
+from fairrec.types import Floats, Ints, Location, Mask
 from fairrec.versions import VERSIONS
 
 
@@ -51,7 +51,7 @@ def train_base(rows: Learnable, task: Task, on_step: OnStep, cache: Location | N
     curve = [Step(**step) for step in steps]
     for step in curve:
         on_step(1.0, step)
-    return Trained(model_class(task.settings.kind).from_parts(parts), chosen, curve)
+    return Trained(_class_for(task).from_parts(parts), chosen, curve)
 
 
 def _fit(rows: Learnable, task: Task, on_step: OnStep) -> Trained:
@@ -61,19 +61,25 @@ def _fit(rows: Learnable, task: Task, on_step: OnStep) -> Trained:
         curve.append(step)
         on_step(fraction, step)
 
-    return Trained(*model_class(task.settings.kind).fit(rows, task, record), curve)
+    return Trained(*_class_for(task).fit(rows, task, record), curve)
+
+
+def _class_for(task: Task) -> type[TrainableModel]:
+    assert task.settings.kind
+    return model_class(task.settings.kind)
 
 
 def _key(rows: Learnable, task: Task) -> str:
     settings = replace(task, items=None)
     digest = hashlib.sha256(f"{settings}{VERSIONS}{rows.train.n_items}".encode())
-    columns = [rows.available]
+    columns: list[Floats | Ints | Mask | None] = [rows.available]
     for part in rows.train, rows.validation:
         columns += [part.offsets, part.item, part.positive]
     if history := rows.train.history:
         columns += [history.user, history.item, history.weight, history.time]
     for column in columns:
         digest.update(b"none" if column is None else np.ascontiguousarray(column).data)
-    for name in task.items.column_names if task.items is not None else ():
-        digest.update(name.encode() + b"".join(column_bytes(task.items[name].combine_chunks())))
+    if (items := task.items) is not None:
+        for name in items.column_names:
+            digest.update(name.encode() + b"".join(column_bytes(items[name].combine_chunks())))
     return digest.hexdigest()[:32]

@@ -55,8 +55,8 @@ def read_dataset(
     Raises:
         FairrecError: A file is faulty or ambiguous. The message names the line and the remedy.
     """
-    first = earlier and Part.of(earlier)
-    before = first and first.overview
+    first = Part.of(earlier) if earlier else None
+    before = first.overview if first else None
     part, files = read_part(
         interactions, users, items, options, earlier=before, limits=limits, on_progress=on_progress
     )

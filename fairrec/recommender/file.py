@@ -10,6 +10,7 @@ import numpy as np
 from safetensors import SafetensorError
 
 from fairrec import stored
+from fairrec.corrections.interface import Correction
 from fairrec.corrections.lists.correction import ListCorrection
 from fairrec.corrections.scores.correction import ScoreCorrection
 from fairrec.errors import FairrecError
@@ -23,7 +24,7 @@ from fairrec.types import Location
 lazy from fairrec.recommender.recommender import Recommender
 
 FORMAT_VERSION = 2
-CORRECTIONS = {"lists": ListCorrection, "scores": ScoreCorrection}
+CORRECTIONS: dict[str, type[Correction]] = {"lists": ListCorrection, "scores": ScoreCorrection}
 _LABELS, _DATES = ("ids", "titles", "categories"), ("available_from", "available_until")
 
 
@@ -74,9 +75,7 @@ def _arguments(values: dict[str, Any]) -> dict[str, Any]:
         "model": None if kind == OUTSIDE else model_class(kind).from_parts(of_model),
         "correction": correction and CORRECTIONS[correction].from_parts(of_correction),
         "users": Users(values["user_ids"], frozenset(values["refused"])),
-        "catalogue": Catalogue(
-            **values["catalogue"], **{name: values.get(name) for name in _DATES}
-        ),
+        "catalogue": Catalogue(**values["catalogue"] | {name: values.get(name) for name in _DATES}),
         "seen": Seen(values["seen_offsets"], values["seen_items"]),
         "popularity": values["popularity"],
         "usage": Usage(**values.get("usage", {})),

@@ -220,13 +220,13 @@ class Recommender:
             model=model,
             correction=self.correction and self.correction.with_items(items, numbers),
             catalogue=catalogue,
-            popularity=np.pad(self.popularity, (0, np.count_nonzero(is_new))),
+            popularity=np.pad(self.popularity, (0, int(np.count_nonzero(is_new)))),
         )
 
     def start_for(self, dataset: Dataset, chosen: dict[str, float]) -> Start | None:
         """This model as the start of training on `dataset`, with the settings that it `chosen`."""
         numbers = [self.catalogue.numbers.get(id_, UNKNOWN) for id_ in dataset.item_ids.to_pylist()]
-        return self.model and Start(self.model, chosen, np.array(numbers))
+        return Start(self.model, chosen, np.array(numbers)) if self.model else None
 
     def without_users(self, user_ids: Iterable[Id]) -> Self:
         """Return a copy that holds nothing about `user_ids`, or this model if it never did."""

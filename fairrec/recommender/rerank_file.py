@@ -73,7 +73,7 @@ class _Reranker:
     def rerank(self, batch: ListBatch) -> pa.Table:
         table = batch.table
         user = _numbers(table["user_id"].take(batch.starts), self.model.users.numbers)
-        rows = np.flatnonzero(~pc.is_in(table["item_id"], self.exclude).to_numpy())
+        rows: Ints = np.flatnonzero(~pc.is_in(table["item_id"], self.exclude).to_numpy())
         owner = batch.owner[rows]
         lengths = np.bincount(owner, minlength=len(user))
         starts = lengths.cumsum() - lengths

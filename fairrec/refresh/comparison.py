@@ -65,7 +65,7 @@ class _Comparison:
     @property
     def is_even(self) -> bool:
         """False if the live model has learned from many rows that the new one had to hold out."""
-        old = np.count_nonzero(~self._fresh)
+        old = int(np.count_nonzero(~self._fresh))
         return self.live.result.served is None or old <= NEGLIGIBLE * len(self.study.rows)
 
     @cached_property
@@ -91,9 +91,10 @@ class _Comparison:
             count = len(rows)
         if not live.any():
             return None
-        ratio = new.sum() / live.sum()
-        error = np.sqrt(np.square(new - ratio * live).sum()) / live.sum()
-        return self._finding(len(users), live.sum() / count, ratio, error, same_rows=True)
+        total = float(live.sum())
+        ratio = float(new.sum()) / total
+        error = float(np.linalg.norm(new - ratio * live)) / total
+        return self._finding(len(users), total / count, ratio, error, same_rows=True)
 
     def on_own_rows(self) -> AgainstLive | None:
         """Each run's figure on its own test rows. It notices only a large loss."""
@@ -102,7 +103,7 @@ class _Comparison:
             lists = self.tested.source.tested_lists(self.tested.correction)
             quality = judge_lists(lists.items, self.test, lists.user)
             sums, live = quality.ndcg[quality.judged], held_out.ndcg
-            counts = np.ones(len(sums))
+            counts: Ints = np.ones(len(sums), int)
         else:
             sums, live = _squared_errors(self._new_scores(self.test), self.test), held_out.rmse
             counts, live = self.test.counts[self.test.counts > 0], live and live**2
@@ -143,7 +144,8 @@ class _Comparison:
         return ~np.isin(self._pairs(user, item), had)
 
     def _pairs(self, user: Ints, item: Ints) -> Ints:
-        return user.astype(np.int64) * self.dataset.n_items + item
+        pairs: Ints = user.astype(np.int64) * self.dataset.n_items + item
+        return pairs
 
     def _new_lists(self, users: Ints, fresh: Rows) -> Ints:
         """They leave out the same items as the live model's lists, also older test items."""

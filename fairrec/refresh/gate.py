@@ -40,8 +40,8 @@ def decide(live: RunResult, new: RunResult) -> Decision:
     if audit.verdict != "pass":
         unmet = "; ".join(_named(each) for each in audit.requirements if each.verdict != "pass")
         return Decision("not_passed", f"The new run's verdict is `{audit.verdict}` for {unmet}.")
-    if cause := _weakened(live.decisive.requirements, audit.requirements):
-        return Decision("weaker_audit", f"The new run passed, but {cause}")
+    if weakness := _weakened(live.decisive.requirements, audit.requirements):
+        return Decision("weaker_audit", f"The new run passed, but {weakness}")
     if (accuracy := new.against_live) is None:
         return Decision("promoted", "The new run passed. No labelled rows could compare accuracy.")
     figures = _figures(accuracy)

@@ -143,7 +143,7 @@ def popular_accuracy(study: Study) -> Accuracy:
         seen = Rows(seen.user, item, seen.positive, seen.n_users, len(numbers))
     if setting.seen is None:
         popularity = np.bincount(seen.item[seen.positive], minlength=seen.n_items)
-        lists = np.tile(np.argsort(-popularity, kind="stable")[:k], (seen.n_users, 1))
+        lists: Ints = np.tile(np.argsort(-popularity, kind="stable")[:k], (seen.n_users, 1))
     else:
         lists = popular_lists(seen, k)
     if not len(numbers):

@@ -108,7 +108,8 @@ class OutsideSource(Source):
 
     def predictions(self, correction: Correction | None) -> pa.Table:
         file, lists = self.file, np.flatnonzero(self.judged)
-        order, scores = np.arange(len(self.rows)), file.list_scores
+        order: Ints = np.arange(len(self.rows))
+        scores = file.list_scores
         if correction:
             flat = file.starts[lists], self.lengths[lists], self.rows.item, scores
             order, scores = rerank_flat(correction, self.owner[lists], *flat)

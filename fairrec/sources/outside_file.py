@@ -51,6 +51,7 @@ def number_rows(dataset: Dataset, table: pa.Table, k: int | None) -> OutsideFile
     item = numbers_in(table["item_id"], catalogue.item_ids)
 
     by_rank = "rank" in table.column_names
+    key: Ints
     if k is None:
         order, key = np.argsort(user, kind="stable"), np.arange(len(user))
     else:

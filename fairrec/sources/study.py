@@ -145,7 +145,9 @@ def _split_events(signals: Signals, spec: ResolvedRunSpec, known_until: int | No
     if cut is not None and known_until is not None and cut <= known_until:
         cut = None  # The date was chosen for the earlier run's data.
     if cut is not None and not timestamp.min() < cut <= timestamp.max():
-        first, last = (f"{_moment(each):%Y-%m-%d}" for each in (timestamp.min(), timestamp.max()))
+        first, last = (
+            f"{_moment(int(each)):%Y-%m-%d}" for each in (timestamp.min(), timestamp.max())
+        )
         cause = f"`split.at` must lie inside the data, which runs from {first} to {last}."
         raise FairrecError("too_few_interactions", cause)
     parts = hold_out_by_time(user, positive, timestamp, split, split.seed, cut, known_until)

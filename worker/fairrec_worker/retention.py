@@ -79,7 +79,7 @@ def _delete_version(session: Session, dataset_id: str) -> None:
     if (version.output and not later) or session.scalar(awaited.limit(1)):
         return
     if later:  # The monitor's checks name a version only to say which keys reach them.
-        checks = AuditJob.__table__
+        checks = Job.metadata.tables[AuditJob.__tablename__]
         own = (checks.c.dataset_id == dataset_id) & checks.c.alias_id.is_not(None)
         session.execute(update(checks).where(own).values(dataset_id=later[-1].id))
     jobs.remove_in(session, version, jobs.SCHEDULE)

@@ -155,9 +155,9 @@ def _check(alias: Alias) -> object:
 
 
 def _with_age(time: datetime | None) -> str | None:
-    return (
-        time and f"{moment(time)} ({(datetime.now(UTC) - time) / timedelta(days=1):.1f} days ago)"
-    )
+    if time is None:
+        return None
+    return f"{moment(time)} ({(datetime.now(UTC) - time) / timedelta(days=1):.1f} days ago)"
 
 
 def _print_lines(lines: list[str]) -> None:

@@ -172,7 +172,7 @@ def links(session: Session, first_id: str) -> list[Link]:
         )
         for table, is_kept in ((DatasetJob, false()), (KeptPart, true()))
     ]
-    return sorted(Link(*row) for row in session.execute(union_all(*queries)))
+    return sorted(Link._make(row) for row in session.execute(union_all(*queries)))
 
 
 def parts_of(id: str, family: Sequence[Link]) -> list[Link]:

@@ -64,7 +64,7 @@ class ListPath(Path):
         self.evidence, self.k, consent = evidence, spec.k, common_consent(targets)
         chance = _sampling_chance(targets, evidence.user)
         drawn = np.random.default_rng([spec.seed, 5]).random(len(chance)) < chance
-        self.lists = np.union1d(np.flatnonzero(drawn), evidence.panel)
+        self.lists = np.union1d(np.flatnonzero(drawn), evidence.panel).astype(int)
         self.base, scores = evidence.top(None, self.lists, 2 * self.k + 10)
         user, n_users = evidence.user[self.lists], len(consent)
         weight = (drawn / chance)[self.lists] * (self.base[:, 0] != NO_ITEM)

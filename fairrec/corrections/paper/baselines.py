@@ -66,9 +66,8 @@ class GapPenalty:
         weight = weight * (groups != UNDISCLOSED)
         members = one_hot(groups, n_groups).T * weight
         members = members[members.any(axis=1)]
-        self.contrasts = members / members.sum(axis=1, keepdims=True) - weight / max(
-            weight.sum(), 1
-        )
+        everyone = weight / max(float(weight.sum()), 1)
+        self.contrasts = members / members.sum(axis=1, keepdims=True) - everyone
         self.strength = 0.0
         self.gap = np.inf
         """The penalty, without its strength, at the latest call."""

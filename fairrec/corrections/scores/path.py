@@ -214,7 +214,7 @@ class _Goal:
             elif aim.threshold is not None:
                 values = (values > aim.threshold).astype(np.float64)
             found = averager(means(values))
-            units.append(self._bound(aim, found.value.max()))
+            units.append(self._bound(aim, float(found.value.max())))
             sizes.append(aim.weight * found.differences[0] / units[-1])
             sds.append(aim.weight * found.differences[1] / units[-1])
         binding = sum(map(len, sizes[:2]))

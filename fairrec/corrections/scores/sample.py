@@ -48,7 +48,7 @@ class RowSample:
         self._all = correction.log_odds(evidence.fitted.values[keep]).astype(np.float32)
         self._totals = np.bincount(self._user, self._weight, rows.n_users).astype(np.float64)
 
-        wanted = min(1.0, SAMPLED_ROWS / max(self._weight.sum(), 1))
+        wanted = min(1.0, SAMPLED_ROWS / max(float(self._weight.sum()), 1))
         self._counts = np.ceil(self._totals * wanted).astype(int)
         self.user = np.arange(rows.n_users).repeat(self._counts)
         starts = self._counts.cumsum() - self._counts

@@ -109,7 +109,8 @@ def _ridge(inputs: csr_array, targets: Floats, ridge: float) -> Floats:
     """Preconditioned conjugate gradients, on all columns of `targets` at once."""
     diagonal = (inputs**2).sum(axis=0)[:, None] + np.float32(ridge)
     residual = inputs.T @ targets
-    solution, direction, size = np.zeros_like(residual), np.zeros_like(residual), np.float32(1)
+    solution: Floats = np.zeros_like(residual)
+    direction, size = np.zeros_like(residual), np.float32(1)
     for _ in range(STEPS):
         steepest = residual / diagonal
         previous, size = size, (residual * steepest).sum(axis=0) + np.float32(1e-30)

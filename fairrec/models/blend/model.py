@@ -66,7 +66,8 @@ class ItemSide(Stored):
         latest = parts.Latest(timelines, mix.decay)
         if mix.latest:
             tastes += mix.latest * latest.tastes(self.factors, self.gram, self._inverse)
-        items, values = [np.zeros((len(tastes), 0), np.int32)], [tastes[:, :0]]
+        items: list[Ints] = [np.zeros((len(tastes), 0), np.int32)]
+        values = [tastes[:, :0]]
         if mix.neighbours:
             near = latest.near_items(self.neighbours)
             items.append(near.items)

@@ -108,7 +108,7 @@ def repeated_items(timelines: Timelines) -> Boosts:
         kind="stable"
     )
     place = np.arange(len(user)) - timelines.offsets[user]
-    shape = len(timelines.counts), min(REPEAT_BOOSTS, timelines.counts.max(initial=0))
+    shape = len(timelines.counts), min(REPEAT_BOOSTS, int(timelines.counts.max(initial=0)))
     items, values = np.full(shape, NO_ITEM, np.int32), np.zeros(shape, np.float32)
     kept = place < shape[1]
     items[user[kept], place[kept]] = timelines.item[order[kept]]

@@ -162,7 +162,8 @@ class _Scan:
         allowed: Mask | None,
     ) -> None:
         self.order, self.users, self.k = ranker._order, users, k
-        self.floor, self.found = np.full(len(users), LOWEST), [np.zeros(0, np.int64)]
+        self.floor = np.full(len(users), LOWEST)
+        self.found: list[Ints] = [np.zeros(0, np.int64)]
         row, item = np.arange(len(users)).repeat(barred[0]), np.asarray(barred[1], np.int64)
         if boosts and boosts.items.size:  # These are scored here, and then skipped like the barred.
             real = (boosts.items != NO_ITEM) & ~top_k.is_in(boosts.items, *barred)
@@ -249,7 +250,7 @@ def _flipped(bits: Ints) -> Ints:
 
 def _bias_scale(gram: Floats) -> float:
     """A power of 2 near the length of a taste, so that neither takes the other's bits."""
-    return float(2.0 ** -round(0.5 * np.log2(gram.trace() / len(gram) + 1e-12) + 1))
+    return float(2.0 ** -round(float(0.5 * np.log2(gram.trace() / len(gram) + 1e-12) + 1)))
 
 
 def _rounded(vectors: Floats) -> Floats:

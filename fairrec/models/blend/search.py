@@ -65,7 +65,8 @@ class Search:
 
     @cached_property
     def gram(self) -> Floats:
-        return self.item_factors.T @ self.item_factors
+        gram: Floats = self.item_factors.T @ self.item_factors
+        return gram
 
     @cached_property
     def plain(self) -> Ranker:
@@ -137,7 +138,8 @@ class _Pool:
         factors = search.item_factors.take(pool, axis=0)
 
         def dots(tastes: Floats) -> Floats:
-            return (factors @ tastes[rows, :, None])[:, :, 0]
+            products: Floats = (factors @ tastes[rows, :, None])[:, :, 0]
+            return products
 
         def spread(boosts: Boosts) -> Floats:
             return boosts.of_users(rows).of_lists(pool)
@@ -175,7 +177,7 @@ def _best_hits(scores: Floats, hits: Mask, length: int) -> Mask:
 
 def _climb(mix: Mix, choices: Mapping[str, Sequence[float]], judges: Sequence[Judge]) -> Mix:
     """Give each weight in turn its best value, until none changes. Each judge counts alike."""
-    totals = [max(judge(mix).sum(), 1) for judge in judges]
+    totals = [max(float(judge(mix).sum()), 1) for judge in judges]
 
     def figures(trial: Mix) -> Floats:
         return np.concatenate([each(trial) / n for each, n in zip(judges, totals, strict=True)])

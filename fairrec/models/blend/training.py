@@ -153,7 +153,7 @@ class _Data(_Pairs):
         return np.asarray(items[name].cast("int64").to_numpy(), np.float64)
 
     def blend(self, factors: FactorModel, chosen: dict[str, float]) -> Blend:
-        mix = Mix(**{each.name: chosen.get(each.name, each.default) for each in fields(Mix)})
+        mix = Mix(**{each.name: chosen[each.name] for each in fields(Mix) if each.name in chosen})
         timelines, (trend, rise) = self.with_habits(chosen), self.trends(mix.trend_half_life)
         item_factors = factors.item_factors * self.has_rows[:, None]
         known, new = np.flatnonzero(self.has_rows), np.flatnonzero(~self.has_rows)
@@ -185,6 +185,6 @@ class _Data(_Pairs):
         factors[new] = side.content.factors(self.task.items.take(new))
         rivals = listable & self.has_rows
         margins = new_items.Audience(model, k, rivals).margins(factors[new[listable[new]]])
-        chance = k * min(share / max(len(margins), 1), 1 / max(listable.sum(), 1))
+        chance = k * min(share / max(len(margins), 1), 1 / max(int(listable.sum()), 1))
         bias[new] = new_items.common_lift(margins, chance)
         return replace(model, items=replace(side, factors=factors, bias=bias))

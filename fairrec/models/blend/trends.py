@@ -13,7 +13,7 @@ def trends(history: History, n_items: int, half_life: float) -> tuple[Floats, Fl
     ever = recent = np.bincount(history.item, history.weight, n_items)
     if history.time is not None:
         # A few events with dates far ahead must not make all the others look old.
-        end = np.quantile(_sample(history.time), 0.999, method="higher")
+        end = np.int64(np.quantile(_sample(history.time), 0.999, method="higher"))
         weight = history.weight * faded((end - history.time).clip(0), history.time, half_life)
         recent = np.bincount(history.item, weight, n_items)
     prior = PRIOR_EVENTS * history.weight.mean()

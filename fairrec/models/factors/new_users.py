@@ -42,7 +42,8 @@ class NewUsers:
     @cached_property
     def _gram(self) -> Floats:
         factors = self.model.item_factors.astype(np.float64)
-        return factors.T @ factors
+        gram: Floats = factors.T @ factors
+        return gram
 
     def _logistic(self, factors: Floats, item_bias: Floats) -> Floats:
         """Newton's method on the cross-entropy of positive labels. The last entry is the bias."""

@@ -126,4 +126,5 @@ class Tiles:
         row, place, score = map(np.concatenate, zip(*found, strict=True))
         kept = score >= floor[row]
         pairs = np.sort(row[kept] * len(self._place) + self._items[place[kept]])
-        return np.divmod(pairs, len(self._place))
+        row, item = np.divmod(pairs, len(self._place))
+        return row, item

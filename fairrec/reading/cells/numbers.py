@@ -78,7 +78,7 @@ def parse_numbers(text: pa.Array, mark: str) -> Floats:
     whole = rf"\d+|[1-9]\d?\d?({grouping}\d\d\d)+"
     fits = matches(text, rf"[+-]?(({whole})({point}\d*)?|{point}\d+)(e[+-]?\d+)?")
     plain = pc.replace_substring(pc.replace_substring_regex(text, grouping, ""), ",", ".")
-    values = pc.if_else(fits, plain, "nan").cast(pa.float64()).to_numpy()
+    values: Floats = pc.if_else(fits, plain, "nan").cast(pa.float64()).to_numpy()
     return np.where(np.abs(values) < LARGEST, values, np.nan)
 
 

@@ -193,7 +193,8 @@ def _clock(parts: pa.StructArray) -> Floats:
     minutes = (
         60 * hour + number("minute") - east * (60 * number("zone_hour") + number("zone_minute"))
     )
-    return np.floor(1000 * (60 * minutes + number("second")) + 1e-4)
+    milliseconds: Floats = np.floor(1000 * (60 * minutes + number("second")) + 1e-4)
+    return milliseconds
 
 
 def _strptime(text: pa.Array, patterns: list[str]) -> Floats:

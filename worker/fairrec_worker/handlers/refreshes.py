@@ -21,6 +21,7 @@ from fairrec_app.serving.lease import outlast_leases
 from fairrec_app.store import events
 from fairrec_app.store.database import now, transaction
 from fairrec_app.store.datasets import DatasetJob, put_last, versions
+from fairrec_app.store.jobs import Job
 from fairrec_app.store.refreshes import RefreshJob, unfinished_refreshes
 from fairrec_app.store.runs import RunJob
 from fairrec_worker.attempt import Attempt
@@ -110,7 +111,7 @@ def _new_run(job: RefreshJob, live: RunJob, dataset: DatasetJob) -> RunJob:
     )
 
 
-def _outcome(table: type[jobs.J], id: str | None, attempt: Attempt) -> jobs.J:
+def _outcome[J: Job](table: type[J], id: str | None, attempt: Attempt) -> J:
     """The step once it has succeeded. If it ends otherwise, the refresh fails with its error."""
     assert id
     attempt.wait_for(id)
