@@ -66,7 +66,10 @@ def label(text: str, limit: int = MAX_LABEL) -> str:
     if len(text) <= limit:
         return text
     tail = limit // 3
-    return f"{text[: limit - tail - 1]}…{text[-tail:]}"
+    head, end = text[: limit - tail - 1], text[-tail:]
+    # Half a word goes too, if it is short.
+    head, end = re.sub(r"(?<=\S) \S{0,8}$", "", head), re.sub(r"^\S{0,8} (?=\S)", "", end)
+    return f"{head}…{end}"
 
 
 def labels(texts: Sequence[str], limit: int = MAX_LABEL) -> list[str]:
@@ -76,9 +79,9 @@ def labels(texts: Sequence[str], limit: int = MAX_LABEL) -> list[str]:
     for text, short in zip(texts, cut, strict=True):
         alike = {other for other, same in zip(texts, cut, strict=True) if same == short}
         shared = len(commonprefix(list(alike)))  # noqa: RUF071 (these are no paths)
-        start, head = shared - limit // 6, limit // 4
-        if len(alike) > 1 and start > head:
-            short = label(f"{text[:head]}…{text[start:]}", limit)
+        start = max(shared - limit // 6, text.rfind(" ", 0, shared) + 1)
+        if len(alike) > 1 and start > limit // 4:
+            short = label(f"…{text[start:]}", limit)
         shown.append(f"{short} ({len(shown) + 1})" if short in shown else short)
     return shown
 
@@ -92,6 +95,11 @@ def look(index: int) -> dict[str, Any]:
 
 def percent_ticks(share: float, _position: float) -> str:
     return f"{100 * share:g}%"
+
+
+def point_ticks(gap: float, _position: float) -> str:
+    """A gap between shares, in percentage points."""
+    return f"{100 * gap:g}"
 
 
 def add_legend(figure: Figure, handles: Iterable[tuple[str, Any]]) -> None:

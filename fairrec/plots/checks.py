@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from fairrec.monitoring.results import CheckedRequirement, CheckSummary
-from fairrec.plots.canvas import COLOURS, INK, MUTED, add_legend, canvas, label, to_svg
+from fairrec.plots.canvas import COLOURS, INK, MUTED, add_legend, canvas, label, point_ticks, to_svg
 from fairrec.registry import criterion_class
 
 MAX_PANELS = 8
@@ -19,6 +19,7 @@ _LOOKS: dict[str, dict[str, Any]] = {
     "fail": {"color": COLOURS[4], "marker": "X", "markersize": 7},
 }
 _NO_FIGURES: dict[str, Any] = {"color": MUTED, "marker": "|", "markersize": 8}
+_LEAST_MARGIN_DAYS = 2 / 1440  # so that ticks show the time of day, and not bare seconds
 _BOUND: dict[str, Any] = {"color": INK, "ls": "--", "lw": 1}
 
 Points = list[tuple[float, CheckedRequirement]]
@@ -49,7 +50,7 @@ def check_series(checks: Sequence[tuple[datetime, CheckSummary]], *, title: str)
         _date_axis(column[-1], [_day(moment) for moment, _ in checks])
         markers = {**_LOOKS, "not measured": _NO_FIGURES}
         handles = [(name, Line2D([], [], ls="none", **look)) for name, look in markers.items()]
-        add_legend(figure, [*handles, ("bound", Line2D([], [], **_BOUND))])
+        add_legend(figure, [*handles, ("limit", Line2D([], [], **_BOUND))])
         return to_svg(figure, title)
 
 
@@ -88,11 +89,11 @@ def _draw(axes: Axes, name: str, points: Points) -> None:
     if points[0][1].tolerance:
         axes.set_ylim(bottom=0)
     if _in_points(points[0][1]):
-        axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}")
+        axes.yaxis.set_major_formatter(point_ticks)
 
 
 def _date_axis(axes: Axes, days: Sequence[float]) -> None:
-    margin = max(0.04 * (days[-1] - days[0]), 5 / 86_400)
+    margin = max(0.04 * (days[-1] - days[0]), _LEAST_MARGIN_DAYS)
     axes.set_xlim(days[0] - margin, days[-1] + margin)
     locator = dates.AutoDateLocator(minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)

@@ -17,7 +17,7 @@ from fairrec.plots.canvas import (
     canvas,
     labels,
     look,
-    percent_ticks,
+    point_ticks,
     to_svg,
 )
 from fairrec.progress import Step
@@ -36,7 +36,7 @@ _AXIS = {
 _BEFORE: dict[str, Any] = {"color": MUTED, "marker": "s", "mfc": "white"}
 
 
-def curve(steps: Sequence[Step], metric: Metric | None = None) -> str:
+def curve(steps: Sequence[Step], metric: Metric | None = None, *, percent: bool = False) -> str:
     """Validation accuracy at each checkpoint, and the gap beneath it once there is one."""
     measured = {name for step in steps for name in step.metrics}
     metric = metric or ("ndcg" if "ndcg" in measured and "rmse" not in measured else "rmse")
@@ -57,6 +57,9 @@ def curve(steps: Sequence[Step], metric: Metric | None = None) -> str:
                     **look(index),
                 )
             axes.set_ylabel("Gap" if name == "gap" else name.upper())
+            if name == "gap" and percent:
+                axes.set_ylabel("Gap in points")
+                axes.yaxis.set_major_formatter(point_ticks)
         rows[-1].set_xlabel("Checkpoint")
         rows[-1].xaxis.set_major_locator(MaxNLocator(integer=True))
         figure.align_ylabels()
@@ -118,7 +121,7 @@ def frontier(
         if tolerance is not None:
             handles.append(("Limit", axes.axhline(tolerance, c=INK, ls="--", lw=1)))
         x_label = f"Validation {_AXIS[metric]}" if validation else _AXIS[metric]
-        _trade_off_axes(axes, x_label, "Estimated gap", percent)
+        _trade_off_axes(axes, x_label, "Estimated gap{unit}", percent)
         add_legend(figure, handles)
         return to_svg(figure, "Accuracy against the gap, for each model tried")
 
@@ -140,7 +143,7 @@ def comparison(
             handles.append((name, axes.plot(accuracy, gap.estimate, ls="none", ms=7, **style)[0]))
         if tolerance is not None:
             handles.append(("Limit", axes.axhline(tolerance, c=INK, ls="--", lw=1)))
-        _trade_off_axes(axes, f"Test {_AXIS[metric]}", "Gap, with 95% interval", percent)
+        _trade_off_axes(axes, f"Test {_AXIS[metric]}", "Gap{unit}, with 95% interval", percent)
         add_legend(figure, handles)
         return to_svg(figure, "Accuracy against the gap, for each run")
 
@@ -176,7 +179,7 @@ def gaps(
         axes.locator_params(axis="x", nbins=6)
         axes.grid(axis="y", visible=False)
         if percent:
-            axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}")
+            axes.xaxis.set_major_formatter(point_ticks)
             axes.set_xlabel("Gap in points, with 95% interval")
         add_legend(figure, handles)
         return to_svg(figure, title)
@@ -196,9 +199,9 @@ def exposure(after: Exposure, before: Exposure | None, tolerance: float | None) 
 
 
 def _trade_off_axes(axes: Axes, x_label: str, y_label: str, percent: bool) -> None:
-    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.set(xlabel=x_label, ylabel=y_label.format(unit=" in points" if percent else ""))
     if percent:
-        axes.yaxis.set_major_formatter(percent_ticks)
+        axes.yaxis.set_major_formatter(point_ticks)
     axes.margins(0.08)
     axes.set_ylim(bottom=0)
     axes.locator_params(axis="x", nbins=6)

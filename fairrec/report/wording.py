@@ -89,9 +89,9 @@ def change(after: Accuracy, before: Accuracy, metric: str) -> str | None:
         return None
     if now == then:
         return "unchanged"
-    return (
-        f"{abs(now / then - 1):.2%} {'worse' if (now > then) == (metric == 'rmse') else 'better'}"
-    )
+    size = f"{abs(now / then - 1):.2%}"
+    direction = "worse" if (now > then) == (metric == "rmse") else "better"
+    return f"{'under 0.01%' if size == '0.00%' else size} {direction}"
 
 
 def headline(spec: AuditSpec, result: AuditResult) -> str:
@@ -142,6 +142,25 @@ def tested(spec: AuditSpec, result: AuditResult) -> str:
         output = result.decisive.covers or "output"
         return f"The {output} of another system's model, for a dataset with {size}."
     return f"The {what} of another system's model, from a file with {size}{lists}."
+
+
+def terms(spec: AuditSpec, result: AuditResult) -> dict[str, str]:
+    """The meaning of each term that the report's first section uses."""
+    subjects = {each.criterion.about for each in statements(spec, result)}
+    k = result.data.list_length or spec.k
+    found = {"item": "something that can be recommended, such as a job or a film"}
+    if "scores" in subjects:
+        found["score"] = "the model's number for how well an item suits a user"
+    if "lists" in subjects:
+        found[f"top {k} list"] = f"the {k} items that are recommended to one user"
+    found["row"] = "one record about a user and an item"
+    if rows := judged_rows(spec, result):
+        if any("events" in sentence for sentence in rows):
+            found["event"] = "something that a user did, and its weight is how much that counts"
+        found["test row"] = "a row that was held back to see how well the model predicts it"
+    if result.decisive is not result.test:
+        found["served model"] = "the final model, which is trained on all rows and put to use"
+    return found
 
 
 def judged_rows(spec: AuditSpec, result: AuditResult) -> list[str]:
@@ -237,7 +256,7 @@ def not_covered(spec: AuditSpec, result: AuditResult) -> list[str]:
     else:
         lines.append("What is in anyone's list: equal scores can go with very different lists.")
     if "scores" not in subjects:
-        lines.append("The level of the scores.")
+        lines.append("Whether some groups get higher scores than others.")
     for each in found:
         lines.append(each.criterion.leaves_out.format(k=each.spec.k, column=each.spec.column))
         if each.spec.categories:

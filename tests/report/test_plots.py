@@ -6,6 +6,7 @@ import matplotlib
 import pytest
 
 from fairrec import plots
+from fairrec.plots.canvas import labels
 from fairrec.progress import Step
 from fairrec.results import CategoryExposure, Exposure, Gap
 
@@ -88,3 +89,14 @@ def test_long_names_that_differ_in_the_middle_can_be_told_apart(kind):
     shown = " ".join(texts(DRAW[kind](names)))
     assert "Law" in shown
     assert "Tax" in shown
+
+
+def test_a_long_name_is_cut_between_words():
+    names = [f"{'Professional services ' * 5}{x}{' permanent' * 12}" for x in ("Law", "Tax")]
+    for name in labels(names, 80):
+        assert set(name.replace("…", " ").split()) <= {*" ".join(names).split()}
+
+
+def test_gaps_in_shares_are_drawn_in_points_as_they_are_typed():
+    shown = texts(plots.comparison({"a": (0.4, GAP)}, "ndcg", 0.03, percent=True))
+    assert {"3", "Gap in points, with 95% interval"} <= set(shown)

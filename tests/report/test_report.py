@@ -156,6 +156,25 @@ def test_page_one_has_no_jargon():
     assert not re.search("rho|AUC|worst case|RMSE|posterior", page_one(*findings()), re.IGNORECASE)
 
 
+def test_page_one_defines_its_terms():
+    text = page_one(*findings())
+    for term in ("An item", "A score", "A row", "A requirement", "The gap", "The correction"):
+        assert re.search(rf"{term} (is|compares) ", text), term
+
+
+def test_no_two_sentences_run_together():
+    spec, result = findings()
+    result.served = result.test.model_copy()
+    prose = re.sub("</?em>", "", render_report(spec, result).partition("<main>")[2])
+    assert not re.findall(r"[a-z]+\.[A-Z][a-z]*", prose)
+
+
+def test_a_tiny_change_in_accuracy_is_not_written_as_zero():
+    before = findings()[1].test
+    after = before.model_copy(update={"rmse": before.rmse + 1e-7})
+    assert wording.change(after, before, "rmse") == "under 0.01% worse"
+
+
 def test_withheld_figures_say_so(html):
     text = Page(html).text
     assert "rare withheld" in text

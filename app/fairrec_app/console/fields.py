@@ -42,7 +42,7 @@ _METHODS = {
     "mf": "mf (no correction)",
 }
 _SUITS = "What suits the data"
-_ONE_A_LINE = "Item ids, one a line."
+_ONE_A_LINE = "Item ids, one on each line."
 
 _REQUIREMENTS = {
     "attribute": Field("Attribute", "Whose groups should be treated alike."),
@@ -78,15 +78,21 @@ _REQUIREMENTS = {
     "top_share": Field("Percent of scores selected", "The highest are selected.", PERCENT, "50"),
     "threshold": Field("Or selected above the score", "", NUMBER),
     "column": Field("Item column", "A numeric column of the items file."),
-    "categories": Field("Only these categories", "One a line. Empty means all.", LINES),
-    "bins": Field("Bins", "Cut points. 30 50 makes three groups.", NUMBERS),
+    "categories": Field("Only these categories", "One on each line. Empty means all.", LINES),
+    "bins": Field(
+        "Bins",
+        "Type 30 50 for three groups: under 30, from 30 to under 50, and 50 or more.",
+        NUMBERS,
+    ),
     "merge": Field(
         "Groups to compare as one",
-        "One a line, as in `not single: married | widowed`.",
+        "One on each line, as in `not single: married | widowed`.",
         formats.MERGES,
     ),
     "population_shares": Field(
-        "Known percent of all users", "One group a line, as in `F: 30`.", formats.NAMED_PERCENTS
+        "Known percent of all users",
+        "One group on each line, as in `F: 30`.",
+        formats.NAMED_PERCENTS,
     ),
 }
 
@@ -96,7 +102,7 @@ _SETTINGS = {
         "Accuracy budget, in percent", "How much accuracy fairness may cost.", PERCENT, "2"
     ),
     "assume_consent": Field(
-        "May groups be inferred for users who did not say?",
+        "May groups be inferred for users who gave no answer on consent?",
         choices={
             "true": "Yes. It gives a fairer model and narrower intervals.",
             "false": "No. Treat them as having refused.",
@@ -109,7 +115,9 @@ _SETTINGS = {
         choices={"ranking": "Lists", "rating": "Scores"},
     ),
     "weighting": Field("What counts once", "", default="Each row", choices={"user": "Each user"}),
-    "positive_above": Field("Liked above", "A rating.", NUMBER, "The middle of the scale"),
+    "positive_above": Field(
+        "Liked above", "A rating above this counts as a like.", NUMBER, "The middle of the scale"
+    ),
     "k": Field("Length of the lists", "", NUMBER, "10"),
     "event_weights": Field("Weights of events", format=NUMBER),
     "split.by": Field(
@@ -179,12 +187,14 @@ FILE_OPTIONS = {
     "new_ids": Field("None of these ids has an interaction yet", "", FLAG),
 }
 DATASET_OPTIONS = {
-    "attributes": Field("Keep only these attributes", "One a line. Empty keeps all.", LINES),
+    "attributes": Field("Keep only these attributes", "One on each line. Empty keeps all.", LINES),
     "missing_values": Field(
-        "Values that mean undisclosed", "One a line, besides `N/A`, `unknown` and the like.", LINES
+        "Values that mean undisclosed",
+        "One on each line, besides `N/A`, `unknown` and the like.",
+        LINES,
     ),
     "group_values": Field(
-        "Values that are real groups", "One a line, such as `NA` for Namibia.", LINES
+        "Values that are real groups", "One on each line, such as `NA` for Namibia.", LINES
     ),
 }
 
@@ -226,9 +236,9 @@ _OTHERS = {
     ),
     "candidates": Field("Only these items", _ONE_A_LINE, LINES),
     "exclude": Field("Never these items", _ONE_A_LINE, LINES),
-    "user_ids": Field("User ids", "One a line, exactly as in your files.", LINES),
+    "user_ids": Field("User ids", "One on each line, exactly as in your files.", LINES),
     "dataset_id": Field("Dataset"),
-    "withdrawn": Field("Only these attributes", "One a line. Empty withdraws all.", LINES),
+    "withdrawn": Field("Only these attributes", "One on each line. Empty withdraws all.", LINES),
     "understood": Field("I know that this cannot be undone", "", FLAG),
     "what": Field(
         "What to erase",

@@ -34,11 +34,15 @@ _BY_CODE = {
 _ABOVE = "above the file's first rows"
 _PHRASES = {
     r"with the option `rename`, or `columns` for a file with no header": _ABOVE,
-    r"(name the columns in|[Uu]se) the option `(columns|rename)`( instead of `columns`)?": (
-        "say which column is which above the file's first rows"
+    r"Use the option `rename`": f"Say which column is which {_ABOVE}",
+    r"(name the columns in|use) the option `(columns|rename)`( instead of `columns`)?": (
+        f"say which column is which {_ABOVE}"
     ),
+    r"With the option `rename`": _ABOVE.capitalize(),
     r"(with|in) (the option )?`(rename|columns)`(, as null)?": _ABOVE,
     r"To keep it, name it in the option `attributes`": "To keep it, choose it when you upload",
+    r"(?m)^`(interactions|users|items)`(?=[,:])": r"The \1 file",
+    r"(?m)^`scores`(?=[,:])": "The file",
     r", refresh_[0-9a-f]+,": "",
     r"The body is over the limit of ([\d,]+ bytes)\.": (
         r"The form holds more than the limit of \1. Pack large files with gzip, or use Parquet."
@@ -46,8 +50,8 @@ _PHRASES = {
     r"rename it to null": "leave it out",
     r"[Ss]end (`interactions`, `users` or `items`)": "Choose at least one file",
     r"the option (?=`)": "",
-    r"`?\?wait=60`? on it waits for its end\.|Wait for it with `\?wait=60`\.": "Wait for its end.",
-    r" Make it with `PUT [^`]+`\.": "",
+    r"`?\?wait=60`? on it waits for its end\.": "Wait for its end.",
+    r" with `(\?wait=60|PUT [^`]+)`": "",
     r"None of the (\w+(?: \w+)?) has the id '\w+'\.": (
         r"That is not among the \1. It was deleted, or your key does not reach it."
     ),

@@ -75,6 +75,7 @@ _templates.globals |= {
     "field_of": fields.field_of,
     "FILE_OPTIONS": fields.FILE_OPTIONS,
     "fields_for": requirement_rows.fields_for,
+    "usual_limits": requirement_rows.usual_limits,
     "row_prefixes": requirement_rows.row_prefixes,
 }
 _templates.filters |= {

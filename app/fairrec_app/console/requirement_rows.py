@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fairrec.registry import CRITERIA, criterion_class
 from fairrec.spec import MAX_REQUIREMENTS, Requirement
 from fairrec_app.console.api import Json
-from fairrec_app.console.fields import BadField, Values, read, read_all, write_all
+from fairrec_app.console.fields import FIELDS, BadField, Values, read, read_all, write_all
 
 _ATTRIBUTES = ("attribute", "attribute_2", "attribute_3", "attribute_4")
 _PLAIN = sorted(set(Requirement.model_fields) - {"attribute", "bins"})
@@ -23,6 +23,15 @@ def row_prefixes(values: Values) -> list[str]:
 def fields_for(criterion: str) -> list[str]:
     """The fields that apply to a criterion, of those that do not apply to all."""
     return [_gap_field(criterion), *criterion_class(criterion).options]
+
+
+def usual_limits(criterion: str) -> dict[str, str]:
+    """By field, the limit that a requirement has if it states none, as it would be typed."""
+    usual = criterion_class(criterion).default_bound
+    if "min_ratio" in usual:
+        return {"min_ratio": f"{usual['min_ratio']:g}, if no gap is typed"}
+    name = _gap_field(criterion)
+    return {name: FIELDS[name].format.write(usual["tolerance"])} if usual else {}
 
 
 def _gap_field(criterion: str) -> str:

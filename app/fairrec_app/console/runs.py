@@ -7,6 +7,7 @@ from fastapi import Query, Request, Response
 from markupsafe import Markup
 from pydantic import StringConstraints
 
+from fairrec.registry import criterion_class
 from fairrec.report.page import draw_findings
 from fairrec_app.console.api import CurrentApi, Id
 from fairrec_app.console.guard import console_router
@@ -69,7 +70,10 @@ async def start_run(api: CurrentApi, form: Typed, dataset_id: IdFilter = None) -
 
 
 def _curve(history: History, run: RunView) -> Markup:
-    return Markup(plots.curve(history.items, "ndcg" if run.spec.objective == "ranking" else "rmse"))
+    criterion = run.spec.asked[0].criterion if run.spec.asked else None
+    percent = bool(criterion and criterion_class(criterion).is_share)
+    is_ranking = run.spec.objective == "ranking"
+    return Markup(plots.curve(history.items, "ndcg" if is_ranking else "rmse", percent=percent))
 
 
 @router.get("/runs/{id}")

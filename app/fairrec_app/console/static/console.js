@@ -152,9 +152,13 @@ function tidyRequirements() {
     const chosen = row.querySelector("select[name$=criterion]").selectedOptions[0];
     chosen.closest(".field").querySelector("small").textContent = chosen.dataset.hint;
     const applying = (chosen.dataset.fields ?? "").split(" ");
+    const limits = JSON.parse(chosen.dataset.limits ?? "{}");
     // A filled field stays in sight, so that nothing is sent or dropped unseen.
     for (const box of row.querySelectorAll("[data-field]")) {
-      box.hidden = !applying.includes(box.dataset.field) && !box.querySelector("[name]").value;
+      const field = box.querySelector("[name]");
+      box.hidden = !applying.includes(box.dataset.field) && !field.value;
+      box.dataset.placeholder ??= field.placeholder ?? "";
+      field.placeholder = limits[box.dataset.field] ?? box.dataset.placeholder;
     }
   });
   for (const button of document.querySelectorAll(".add-requirement, .remove-requirement")) {
