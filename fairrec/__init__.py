@@ -6,8 +6,8 @@ To work with a running service instead, use `fairrec.client.Client`.
 """
 
 # Imported on first use, so that the API and the command line never load torch.
+from fairrec.errors import FairrecError
 lazy from fairrec.data.job_board import JobBoard
-lazy from fairrec.errors import FairrecError
 lazy from fairrec.pipeline import Start, audit_outside, correct_outside, train
 lazy from fairrec.reading.dataset import read_dataset
 lazy from fairrec.reading.preview import preview_file

@@ -9,12 +9,12 @@ from fairrec.audit.judged_lists import JudgedLists, ListsOf
 from fairrec.corrections.interface import Correction
 from fairrec.errors import FairrecError
 from fairrec.recommender import Recommender
+from fairrec.report import render_report
 from fairrec.results import RunResult
 from fairrec.sources.study import Study
 from fairrec.sources.trained import TrainedSource
 from fairrec.spec import RunSpec
 from fairrec.types import Mask
-lazy from fairrec.report import render_report
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import batched
 
 import pyarrow as pa
 from sqlalchemy import delete, select
@@ -85,8 +86,8 @@ def delete_checks(session: Session, alias: Alias) -> None:
 
 
 def _delete(session: Session, ids: Sequence[str]) -> None:
-    for start in range(0, len(ids), 500):
-        which = Job.id.in_(ids[start : start + 500])
+    for some in batched(ids, 500, strict=False):
+        which = Job.id.in_(some)
         lifecycle.end(session, which, "cancelled")
         session.execute(delete(Job).where(which), execution_options={"synchronize_session": False})
 

@@ -18,7 +18,7 @@ from fairrec_app.changes.pruning import before_deleting
 from fairrec_app.logs import request_id
 from fairrec_app.problems import Problem
 from fairrec_app.routing import find
-from fairrec_app.serving.lease import outlast_leases
+from fairrec_app.serving.lease import wait_for_leases
 from fairrec_app.settings import settings
 from fairrec_app.store import lifecycle
 from fairrec_app.store.database import transaction
@@ -116,7 +116,7 @@ def remove(table: type[Job], id: str, caller: Caller, *, force: bool = False) ->
         detail = f"{id} is in use. First delete the runs, audits, exports or aliases built on it."
         raise Problem(409, "in_use", detail) from error
     empty_trash()
-    outlast_leases()  # so that no API process still serves a deleted model
+    wait_for_leases()  # so that no API process still serves a deleted model
 
 
 def remove_in(session: Session, job: Job, caller: Caller, *, force: bool = False) -> None:

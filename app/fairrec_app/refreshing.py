@@ -66,7 +66,7 @@ def check_refreshable(session: Session, alias: Alias, window_days: float | None)
         raise Problem(422, "unsupported_combination", detail)
 
 
-def aim(refresh: RefreshJob, alias: Alias, session: Session) -> RefreshJob:
+def start_from_live(refresh: RefreshJob, alias: Alias, session: Session) -> RefreshJob:
     """Have a new refresh start from what the alias serves now."""
     dataset = select(DatasetJob.first_id).where(
         DatasetJob.id == select(RunJob.dataset_id).filter_by(id=alias.run_id).scalar_subquery()
@@ -83,7 +83,7 @@ def start_scheduled(session: Session, alias: Alias) -> None:
         log("scheduled refresh skipped, as one is under way", alias=alias.name)
         return
     settings = session.get_one(Timetable, (alias.id, "refresh")).settings
-    refresh = aim(RefreshJob(scheduled=True, **settings), alias, session)
+    refresh = start_from_live(RefreshJob(scheduled=True, **settings), alias, session)
     jobs.add_in(session, refresh, jobs.SCHEDULE)
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query, Request, Response, params
+from fastapi import APIRouter, Depends, Path, Query, Request, Response, params
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 from sqlalchemy import ColumnElement, select
@@ -21,6 +21,7 @@ from fairrec_app.store.database import Base, transaction
 from fairrec_app.store.keys import Scope
 from fairrec_app.validation import refuse_many_faults
 
+ALIAS_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 ID_PATTERN = r"^[a-z]+_[0-9a-f]{19}$"
 SMALL = 1024
 """A body of up to this many bytes is too small to hold many faults."""
@@ -99,6 +100,7 @@ async def _caller(request: Request) -> Caller:
 CurrentCaller = Annotated[Caller, Depends(_caller)]
 Limit = Annotated[int, Query(ge=1, le=500, description="The most items on a page.")]
 Cursor = Annotated[str | None, Query(pattern=ID_PATTERN, description="The last page's `next`.")]
+AliasName = Annotated[str, Path(pattern=ALIAS_PATTERN, examples=["production"])]
 IdFilter = Annotated[str | None, Query(pattern=ID_PATTERN)]
 
 

@@ -9,16 +9,18 @@ client.recommend(run.id, "u0001")
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import batched
 from pathlib import Path
 from typing import Any, Self
 
+from fairrec.client.aliases import Aliases
 from fairrec.client.connection import ApiError, Connection, Unreachable
 from fairrec.client.events import Events
 from fairrec.client.inputs import Id, as_ids, item_filters
 from fairrec.client.jobs import Audits, Datasets, Erasures, Experiments, Exports, Runs
+from fairrec.client.keys import Keys
 from fairrec.client.models import Job, PairScore, Recommendations, RerankedList
 from fairrec.client.monitor import Monitors
-from fairrec.client.records import Aliases, Keys
 from fairrec.client.refreshes import Refreshes
 from fairrec.errors import FairrecError
 
@@ -155,8 +157,7 @@ class Client:
             settings["exclude_seen"] = exclude_seen
         settings |= item_filters(candidates, exclude, categories)
         found: list[Recommendations] = []
-        for start in range(0, len(users), USERS_PER_REQUEST):
-            batch = users[start : start + USERS_PER_REQUEST]
+        for batch in batched(users, USERS_PER_REQUEST, strict=False):
             seen = {user: as_ids(histories[user]) for user in batch if user in histories}
             body = settings | {"user_ids": batch} | ({"history": seen} if seen else {})
             answer = self._connection.send("POST", "models", model, "recommendations", json=body)
@@ -173,9 +174,8 @@ class Client:
         """
         named = [dict(zip(("user_id", "item_id"), as_ids(pair), strict=True)) for pair in pairs]
         found: list[PairScore] = []
-        for start in range(0, len(named), PAIRS_PER_REQUEST):
-            body = {"pairs": named[start : start + PAIRS_PER_REQUEST]}
-            answer = self._connection.send("POST", "models", model, "scores", json=body)
+        for batch in batched(named, PAIRS_PER_REQUEST, strict=False):
+            answer = self._connection.send("POST", "models", model, "scores", json={"pairs": batch})
             found += map(PairScore.model_validate, answer.json()["scores"])
         return found
 

@@ -2,9 +2,9 @@
 
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import batched
 from typing import Any
 
 from pydantic import Field
@@ -17,7 +17,7 @@ lazy from fairrec.reading.files.typed import frame_table
 type Records = Iterable[Mapping[str, Any]] | pd.DataFrame
 
 RECORDS_PER_REQUEST = 1000
-PAUSES = 0.5, 1, 2, 4
+RETRY_DELAYS = 0.5, 1, 2, 4
 """Seconds before each new try of a batch that the service could not take."""
 
 
@@ -105,7 +105,7 @@ class Events:
 
     def _post(self, dataset_id: str, subject: str, records: Iterator[Mapping[str, Any]]) -> Posted:
         total, start = Posted(), 0
-        while batch := list(islice(records, RECORDS_PER_REQUEST)):
+        for batch in batched(records, RECORDS_PER_REQUEST, strict=False):
             posted = self._send(dataset_id, subject, batch)
             for name in ("accepted", "duplicates", "erased", "future_timestamps"):
                 setattr(total, name, getattr(total, name) + getattr(posted, name))
@@ -116,8 +116,8 @@ class Events:
             start += len(batch)
         return total
 
-    def _send(self, dataset_id: str, subject: str, batch: list[Mapping[str, Any]]) -> Posted:
-        path, pauses = ("datasets", dataset_id, subject), iter(PAUSES)
+    def _send(self, dataset_id: str, subject: str, batch: Sequence[Mapping[str, Any]]) -> Posted:
+        path, pauses = ("datasets", dataset_id, subject), iter(RETRY_DELAYS)
         while True:
             try:
                 reply = self._connection.send("POST", *path, json={subject: batch})
@@ -126,8 +126,8 @@ class Events:
                 if error.code == "all_rejected":
                     faults = (Rejection(index=n, detail=error.detail) for n in range(len(batch)))
                     return Posted(rejected=list(faults))
-                passing = not isinstance(error, ApiError) or error.status in (429, 503)
-                if not passing or (pause := next(pauses, None)) is None:
+                is_transient = not isinstance(error, ApiError) or error.status in (429, 503)
+                if not is_transient or (pause := next(pauses, None)) is None:
                     raise
             time.sleep(pause)
 
@@ -135,5 +135,4 @@ class Events:
 def _mappings(records: Records) -> Iterator[Mapping[str, Any]]:
     if not hasattr(records, "select_dtypes"):
         return iter(records)
-
     return (row for part in frame_table(records).to_batches(10_000) for row in part.to_pylist())

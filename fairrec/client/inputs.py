@@ -85,7 +85,6 @@ def _zip(folder: Path, sink: IO[bytes]) -> None:
 
 
 def _as_parquet(frame: pd.DataFrame) -> IO[bytes]:
-    # Slow to import, and needless for a caller who has only files.
     file = io.BytesIO()
     pyarrow.parquet.write_table(frame_table(frame), file)
     return file

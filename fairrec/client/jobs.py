@@ -69,6 +69,18 @@ class CancellableJobs[AnyJob: Job](Jobs[AnyJob]):
         return self.model.model_validate(answer.json())
 
 
+class JudgedJobs[AnyJob: Job](CancellableJobs[AnyJob]):
+    """The methods of the jobs that end in a verdict."""
+
+    def report(self, id: str, to: str | Path) -> Path:
+        """Save the report of the job `id` to the path `to`, as one HTML page."""
+        return self._download(id, "report", to)
+
+    def bias_table(self, id: str, to: str | Path) -> Path:
+        """Save the bias-audit table of the job `id` to the path `to`, as CSV."""
+        return self._download(id, "bias-table", to)
+
+
 class Datasets(CancellableJobs[Dataset]):
     """Uploaded interactions, users and items."""
 
@@ -129,7 +141,7 @@ class Datasets(CancellableJobs[Dataset]):
             return self._start(*path, data=fields, files=files)
 
 
-class Runs(CancellableJobs[Run]):
+class Runs(JudgedJobs[Run]):
     """Jobs that train or take a model, correct it, and audit it."""
 
     model = Run
@@ -194,14 +206,6 @@ class Runs(CancellableJobs[Run]):
         """
         return self._download(id, "lists", to, format=format, evaluation=evaluation)
 
-    def report(self, id: str, to: str | Path) -> Path:
-        """Save the report of the run `id` to the path `to`, as one HTML page."""
-        return self._download(id, "report", to)
-
-    def bias_table(self, id: str, to: str | Path) -> Path:
-        """Save the bias-audit table of the run `id` to the path `to`, as CSV."""
-        return self._download(id, "bias-table", to)
-
 
 class Experiments(CancellableJobs[Experiment]):
     """Grids of runs, with their results averaged over seeds."""
@@ -244,7 +248,7 @@ class Experiments(CancellableJobs[Experiment]):
         return self._download(id, "plot", to, **({"metric": metric} if metric else {}))
 
 
-class Audits(CancellableJobs[Audit]):
+class Audits(JudgedJobs[Audit]):
     """Jobs that judge another system's scores or lists."""
 
     model = Audit
@@ -269,14 +273,6 @@ class Audits(CancellableJobs[Audit]):
         """
         spec = as_json(spec) | settings | {"dataset_id": dataset_id}
         return self._start_with_scores(scores=scores, spec=spec, options=options)
-
-    def report(self, id: str, to: str | Path) -> Path:
-        """Save the report of the audit `id` to the path `to`, as one HTML page."""
-        return self._download(id, "report", to)
-
-    def bias_table(self, id: str, to: str | Path) -> Path:
-        """Save the bias-audit table of the audit `id` to the path `to`, as CSV."""
-        return self._download(id, "bias-table", to)
 
 
 class Exports(CancellableJobs[Export]):

@@ -12,7 +12,7 @@ from fairrec.data.kinds import PLAIN
 from fairrec.results import Finding
 from fairrec.types import Floats
 
-MOST_COUNTED_RATINGS = 101
+MAX_COUNTED_RATINGS = 101
 
 
 class RatingScale(Finding):
@@ -32,14 +32,14 @@ class RatingScale(Finding):
             return None
         rows: dict[str, int] | None = None
         # Through text, so that a float32 4.1 reads 4.1.
-        if len(values) <= MOST_COUNTED_RATINGS:
+        if len(values) <= MAX_COUNTED_RATINGS:
             rows = {str(values[at]).removesuffix(".0"): int(counts[at]) for at in values.argsort()}
         low, high = float(str(values.min())), float(str(values.max()))
         return cls(low=low, high=high, distinct=len(values), rows=rows)
 
     def __add__(self, other: Self) -> Self:
         both = Counter(self.rows) + Counter(other.rows)
-        counted = self.rows and other.rows and len(both) <= MOST_COUNTED_RATINGS
+        counted = self.rows and other.rows and len(both) <= MAX_COUNTED_RATINGS
         return type(self)(
             low=min(self.low, other.low),
             high=max(self.high, other.high),

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from fairrec.data.dataset import Dataset
 from fairrec.data.overview import among
 from fairrec.data.parts import Part
-from fairrec.reading.options import Target
+from fairrec.reading.options import ErasureScope
 
 QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
 SHORTEST_ID_IN_A_CELL = 6
@@ -20,7 +20,7 @@ SHORTEST_ID_IN_A_CELL = 6
 def erase(
     dataset: Dataset,
     user_ids: Collection[str],
-    what: Target = "user",
+    what: ErasureScope = "user",
     attributes: Collection[str] | None = None,
 ) -> Dataset:
     """The dataset without what these users took back; the same object if it had none of it.
@@ -38,7 +38,7 @@ def erase(
 
 
 def erase_from_part(
-    part: Part, user_ids: Collection[str], what: Target, attributes: Collection[str] | None
+    part: Part, user_ids: Collection[str], what: ErasureScope, attributes: Collection[str] | None
 ) -> Part:
     """As `erase`. Each part has whole rows for its users, so each is erased from by itself."""
     users = part.overview.users

@@ -27,14 +27,14 @@ from fairrec.sources.outside_file import histories_of
 from fairrec.spec import AuditSpec
 from fairrec.versions import VERSIONS
 
-MOST_UNFILLED = 0.1
+MAX_UNFILLED = 0.1
 """The share of a group's places that may stay empty in a pass."""
 
 NOTHING = Sample()
 
 _NO_REQUIREMENT = "The run has no requirement to check. Train one with an `attribute`."
 _UNFILLED = (
-    f"Too few items were left: over {MOST_UNFILLED:.0%} of the places that a group's lists were "
+    f"Too few items were left: over {MAX_UNFILLED:.0%} of the places that a group's lists were "
     "asked for may have stayed empty."
 )
 _MAY_BE_CHANCE = (
@@ -107,7 +107,7 @@ class _Judge:
         self.period, asked = period, period.spec.asked
         bounds = [(each.tolerance, each.min_ratio, each.min_impact_ratio) for each in asked]
         self.rate_per_bound = false_alarm_rate / max(sum(map(bool, chain(*bounds))), 1)
-        self.reasons = dict(enumerate(map(period.obstacle, asked)))
+        self.reasons = dict(enumerate(map(period.why_unmeasurable, asked)))
         """Why each requirement cannot be measured, or None."""
         self.notes: list[str] = []
 
@@ -158,7 +158,7 @@ class _Judge:
 
     def _qualified(self, finding: RequirementFinding, target: Target) -> RequirementFinding:
         if finding.verdict == "pass" and target.criterion.about == "lists":
-            if self._most_unfilled(target) > MOST_UNFILLED:
+            if self._most_unfilled(target) > MAX_UNFILLED:
                 finding.verdict, finding.reason = "inconclusive", _UNFILLED
         elif finding.verdict == "inconclusive" and not finding.reason:
             too_wide = finding.gap.estimate > (finding.tolerance or math.inf)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from fairrec.criteria.interface import Statistics
 from fairrec.data.dataset import REFUSED, UNDISCLOSED, UNSTATED, Dataset
 from fairrec.groups.membership import Membership
-from fairrec.monitoring import records, stand_ins
+from fairrec.monitoring import counterfactual, records
 from fairrec.monitoring.sample import Sample
 from fairrec.output import Output, Traffic
 from fairrec.recommender import Recommender
@@ -46,7 +46,7 @@ class Period:
         for sample in self.samples.values():
             self.users[sample.users_in(dataset)] = True
 
-    def obstacle(self, requirement: Requirement) -> str | None:
+    def why_unmeasurable(self, requirement: Requirement) -> str | None:
         """Why this requirement cannot be measured, if that is plain beforehand."""
         about = subject_of(requirement)
         gone = [name for name in requirement.columns if name not in self.dataset.attributes]
@@ -77,7 +77,7 @@ class Period:
         """With the base model's scores, which are the better evidence of who is in which group."""
         if not (self.model and served.scores):
             return served
-        scores = stand_ins.uncorrected(served.scores, self.model, self.dataset)
+        scores = counterfactual.uncorrected(served.scores, self.model, self.dataset)
         return replace(served, scores=scores)
 
     def if_refused(self, memberships: list[Membership]) -> Output | None:
@@ -90,7 +90,7 @@ class Period:
         disclosed = np.any([membership.disclosed for membership in memberships], axis=0)
         user_ids = self.dataset.user_ids.filter(disclosed)
         samples = {
-            about: stand_ins.if_refused(sample, model, user_ids, self.spec.k)
+            about: counterfactual.if_refused(sample, model, user_ids, self.spec.k)
             for about, sample in self.samples.items()
         }
         return self._output(samples) if all(len(s.item_ids) for s in samples.values()) else None

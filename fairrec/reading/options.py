@@ -12,7 +12,7 @@ MAX_ID_LENGTH = 1000
 MAX_VALUES = 100
 PADDING = " \t\r\n\0\xa0\u200b\ufeff"
 """Taken off both ends of every cell."""
-Target = Literal["user", "attribute", "consent"]
+ErasureScope = Literal["user", "attribute", "consent"]
 """What an erasure takes away."""
 TimeUnit = Literal["seconds", "milliseconds", "microseconds", "nanoseconds", "spreadsheet days"]
 Names = Annotated[list[Name], Field(max_length=MAX_COLUMNS)]

@@ -122,11 +122,11 @@ class Recommender:
         ids, exclude_seen = as_text(asked), self.excludes_seen(exclude_seen)
         allowed = self.catalogue.allowed(candidates, exclude, categories, among=available)
         allowed = self.listable(allowed, now)
-        news = self._news(history or {}, recent or {}) if history or recent else {}
+        unlearned = self._unlearned_events(history or {}, recent or {}) if history or recent else {}
 
         lists: dict[str, Recommendations] = {}
         if len(ids) >= _BLOCK_FROM:
-            plain = [id_ for id_ in ids if self._is_trained(id_) and id_ not in news]
+            plain = [id_ for id_ in ids if self._is_trained(id_) and id_ not in unlearned]
             items, scores = model.top_k(
                 np.array([self.users.numbers[id_] for id_ in plain], int),
                 min(k, len(self.catalogue.ids)),
@@ -137,7 +137,7 @@ class Recommender:
                 lists[id_] = self._answer(id_, None, row, row_scores)
         for id_ in ids:
             if id_ not in lists:
-                lists[id_] = self._one_list(id_, k, exclude_seen, allowed, news.get(id_))
+                lists[id_] = self._one_list(id_, k, exclude_seen, allowed, unlearned.get(id_))
         return [{**lists[id_], "user_id": given} for id_, given in zip(ids, asked, strict=True)]
 
     def excludes_seen(self, asked: bool | None) -> bool:
@@ -290,7 +290,7 @@ class Recommender:
         given_id = text_of(asked["user_id"])
         return {"user_id": given_id, "corrected": corrected, "fallback": fallback, "items": items}
 
-    def _news(
+    def _unlearned_events(
         self, history: Mapping[str, Iterable[Id]], recent: Mapping[str, Iterable[Event]]
     ) -> dict[str, tuple[Recent, Ints]]:
         """For each user, the positive events that the model has not learned, and the items seen."""
@@ -307,16 +307,16 @@ class Recommender:
         k: int,
         exclude_seen: bool,
         allowed: Mask | None,
-        news: tuple[Recent, Ints] | None,
+        unlearned: tuple[Recent, Ints] | None,
     ) -> Recommendations:
         model, user = self.corrected, self.users.numbers.get(user_id)
         barred = self.seen.of(user) if exclude_seen and user is not None else _NOTHING
         user = user if user is not None and user < self.n_trained else UNKNOWN
-        if exclude_seen and news:
-            barred = np.append(barred, news[1])
-        if news and len(news[0].item):
+        if exclude_seen and unlearned:
+            barred = np.append(barred, unlearned[1])
+        if unlearned and len(unlearned[0].item):
             model = self._served_to_refusers if user_id in self.users.refused else model
-            found = model.recent_list(user, news[0], k, barred, allowed)
+            found = model.recent_list(user, unlearned[0], k, barred, allowed)
             return self._answer(user_id, "history" if user == UNKNOWN else None, *found)
         if user != UNKNOWN:
             return self._answer(user_id, None, *model.one_list(user, k, barred, allowed))

@@ -12,7 +12,6 @@ from typing import cast
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fairrec.data.split import Rows
 from fairrec.models.accuracy import judge_lists
@@ -22,6 +21,7 @@ from fairrec.pipeline import Start, Tested
 from fairrec.recommender.usage import Event
 from fairrec.results import AgainstLive, Interval
 from fairrec.sources.model_lists import ListMaker
+from fairrec.sources.outside_file import numbers_in
 from fairrec.sources.study import milliseconds
 from fairrec.types import Floats, Ints, Mask
 
@@ -222,4 +222,4 @@ def _squared_errors(scores: Floats, rows: Rows) -> Floats:
 
 def _numbers(ids: list[str], among: pa.Array) -> Ints:
     """The place of each id, or `UNKNOWN`."""
-    return np.asarray(pc.index_in(pa.array(ids, among.type), among).fill_null(UNKNOWN))
+    return numbers_in(pa.chunked_array([ids], among.type), among)

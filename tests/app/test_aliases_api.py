@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from fairrec.data.sample import write_sample
-from fairrec_app.serving.lease import outlast_leases
+from fairrec_app.serving.lease import wait_for_leases
 from tests.app.test_console import signed_in
 from tests.servers import eventually
 from tests.service import FAIR, QUICK, Api, new_stack, path_of, refusal
@@ -385,6 +385,6 @@ def test_scoring_goes_on_without_redis_and_without_the_database(tmp_path, sample
         answer = ask(api, "production").json()
         assert len(answer["items"]) == 10
         stack.postgres.stop()
-        outlast_leases()
+        wait_for_leases()
         assert ask(api, "production").json() == answer
         assert ask(api, "never-loaded").json()["code"] == "database_unavailable"

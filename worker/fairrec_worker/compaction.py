@@ -31,11 +31,11 @@ def merge_kept_parts(first_id: str, attempt: Attempt) -> None:
         if is_kept and len(run := list(neighbours)) > MERGED_AT_ONCE:
             # Whatever stands in the way is dealt with by an erasure, a deletion or the next append.
             with suppress(Moved, Damaged, FileNotFoundError):
-                if len(small := _small_top(run)) >= MERGED_AT_ONCE:
+                if len(small := _small_tail(run)) >= MERGED_AT_ONCE:
                     _merge(first_id, small, attempt)
 
 
-def _small_top(run: Sequence[Link]) -> Sequence[Link]:
+def _small_tail(run: Sequence[Link]) -> Sequence[Link]:
     """The last parts, down to one that is larger than all those above it together."""
     sizes = [link.folder.fs.du(link.folder.path) for link in run]
     start = next((at for at, size in enumerate(sizes) if 2 * size <= sum(sizes[at:])), len(run))

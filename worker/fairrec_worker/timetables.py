@@ -9,9 +9,9 @@ from fairrec_app.logs import log
 from fairrec_app.serving.moves import lock_by_id
 from fairrec_app.store.aliases import Alias
 from fairrec_app.store.database import transaction
-from fairrec_app.store.timetables import Task, due_timetables, take_turn
+from fairrec_app.store.timetables import RecurringTask, due_timetables, take_turn
 
-TASKS: dict[Task, Callable[[Session, Alias], None]] = {
+TASKS: dict[RecurringTask, Callable[[Session, Alias], None]] = {
     "refresh": refreshing.start_scheduled,
     "check": checks.start_scheduled,
 }

@@ -15,7 +15,8 @@ from sqlalchemy import select
 from fairrec.data.profile import Profile
 from fairrec_app.access import Caller
 from fairrec_app.changes import writing
-from fairrec_app.changes.reading import Batch, Destination, read_batch
+from fairrec_app.changes.batch import Batch, Destination
+from fairrec_app.changes.reading import read_batch
 from fairrec_app.problems import Problem
 from fairrec_app.reach import reachable
 from fairrec_app.routing import find

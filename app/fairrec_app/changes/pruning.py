@@ -20,12 +20,12 @@ from fairrec_app.store.events import (
 from fairrec_app.store.jobs import UNFINISHED, Job
 from fairrec_app.store.runs import RunJob
 
-LIVING = ("succeeded", *UNFINISHED)
+NOT_FAILED = ("succeeded", *UNFINISHED)
 
 
 def prune() -> None:
     """Safe to repeat, and to run on several machines at once. No step holds a lock for long."""
-    living = select(DatasetJob.first_id).where(Job.state.in_(LIVING))
+    living = select(DatasetJob.first_id).where(Job.state.in_(NOT_FAILED))
     with transaction() as session:
         logs = session.execute(select(ChangeLog, ChangeLog.first_id.in_(living))).all()
     for log, has_versions in logs:
@@ -33,13 +33,13 @@ def prune() -> None:
             if not has_versions:  # A batch came as its dataset was being deleted.
                 session.execute(delete(ChangeLog).filter_by(first_id=log.first_id))
                 continue
-            due = _unneeded(session, log.first_id) > log.pruned_through
+            due = _prunable_through(session, log.first_id) > log.pruned_through
         while due:
             due = _prune_some(log.first_id)
         _forget_event_ids(log)
 
 
-def _unneeded(session: Session, first_id: str) -> int:
+def _prunable_through(session: Session, first_id: str) -> int:
     """The last change that no version under way, no alias and no alias's next rollback needs.
 
     What only the latest version holds also stays, so that a bad upload can simply be deleted.
@@ -65,7 +65,7 @@ def _prune_some(first_id: str) -> bool:
     with transaction() as session:
         if not (log := lock_log(session, first_id)):
             return False
-        through = min(_unneeded(session, first_id), log.pruned_through + CHANGES_AT_A_TIME)
+        through = min(_prunable_through(session, first_id), log.pruned_through + CHANGES_AT_A_TIME)
         if through <= log.pruned_through:
             return False
         session.execute(delete(Change).where(Change.first_id == first_id, Change.seq <= through))
@@ -95,7 +95,7 @@ def before_deleting(session: Session, version: DatasetJob, *, force: bool = Fals
         return
     others = [each for each in versions(session, version.first_id) if each.id != version.id]
     left = [each for each in others if each.state == "succeeded"]
-    if not any(each.state in LIVING for each in others):
+    if not any(each.state in NOT_FAILED for each in others):
         session.delete(log)
     elif left and left[-1].changes_through < log.pruned_through:
         if not force:

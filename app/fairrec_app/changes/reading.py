@@ -7,8 +7,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from time import time
 from typing import Any
 
@@ -17,7 +16,6 @@ import pyarrow as pa
 
 from fairrec.data.dataset import ITEM_DATES
 from fairrec.data.kinds import MAX_KINDS
-from fairrec.data.profile import Profile
 from fairrec.errors import FairrecError
 from fairrec.reading.catalogue import read_items
 from fairrec.reading.cells.answers import CONSENT, REFUSAL, read_answers
@@ -28,17 +26,18 @@ from fairrec.reading.cells.text import as_text
 from fairrec.reading.cells.timestamps import finish_timestamps, start_timestamps
 from fairrec.reading.files.layout import Layout, named_layout
 from fairrec.reading.files.upload import LINE, Upload, quote
-from fairrec.reading.options import MAX_ID_LENGTH, Conventions, FileOptions, Limits
+from fairrec.reading.options import MAX_ID_LENGTH, FileOptions, Limits
 from fairrec.types import Ints, Mask
-from fairrec_app.store.events import EVENT_SCHEMA, Rows, Subject
+from fairrec_app.changes.batch import Batch, Destination
+from fairrec_app.store.events import EVENT_SCHEMA, ChangeRows, Subject
 
 EVENT_FIELDS = frozenset([*EVENT_SCHEMA.names, "event_id"])
 DAY = 86_400_000
 MAX_FIELDS = 100
 MAX_TEXT = 100_000
-MAX_FORMS = 1000
+MAX_FIELD_SETS = 1000
 """Different sets of fields in one batch. Each is read as a file of its own."""
-MAX_HALVINGS = 125
+MAX_BISECTIONS = 125
 """In one batch, so that faults which a reader cannot place do not stall it for long."""
 
 _EVERY_ROW_COUNTS = Layout({LINE: 0}, 1, None, 0)
@@ -52,45 +51,7 @@ Records = dict[int, Cells]
 """By their place in the request."""
 
 
-@dataclass(frozen=True)
-class Destination:
-    """What a batch must know of the dataset that it is posted to."""
-
-    first_id: str
-    conventions: Conventions
-    profile: Profile
-    kinds: dict[str | None, str] = field(default_factory=dict)
-    """How the kinds of earlier batches were spelled."""
-
-    @cached_property
-    def last_event(self) -> float:
-        """Its time, in milliseconds since 1970."""
-        period = self.profile.period
-        return float(np.datetime64(period[1][:19].rstrip("Z"), "ms").astype(int)) if period else 0
-
-
-@dataclass
-class Batch:
-    """One request's records, and what became of them."""
-
-    subject: Subject
-    destination: Destination
-    rows: dict[int, Any] = field(default_factory=dict)
-    """Those that are to be stored, by their place in the request."""
-    event_ids: dict[int, str] = field(default_factory=dict)
-    rejected: dict[int, str] = field(default_factory=dict)
-    ignored_fields: dict[str, str] = field(default_factory=dict)
-    retimed: set[int] = field(default_factory=set)
-    duplicates: int = 0
-    erased: int = 0
-    halvings: int = 0
-
-    def reject(self, place: int, cause: str) -> None:
-        self.rejected.setdefault(place, cause)
-        self.rows.pop(place, None)
-
-
-class _Posted(Upload):
+class _BatchUpload(Upload):
     """Sends each fault to its record. A line is a place in the request."""
 
     def __init__(self, batch: Batch, options: FileOptions = _NO_OPTIONS) -> None:
@@ -132,27 +93,27 @@ def read_batch(subject: Subject, posted: Sequence[Any], destination: Destination
         rows = _read_events(batch, records)
     else:
         rows = {}
-        for group in _alike(records):
-            rows |= _by_halves(batch, _read_items if subject == "items" else _read_users, group)
+        for group in _by_field_set(records):
+            rows |= _bisecting(batch, _read_items if subject == "items" else _read_users, group)
     batch.rows = {place: rows[place] for place in sorted(rows) if place not in batch.rejected}
     return batch
 
 
-def _alike(records: Records) -> Iterable[Records]:
+def _by_field_set(records: Records) -> Iterable[Records]:
     """Grouped by their fields, and by which of their dates are counts."""
     groups: dict[object, Records] = defaultdict(dict)
     for place, cells in records.items():
         counts = (_is_number(cells.get(name) or "") for name in ITEM_DATES)
         groups[frozenset(cells), *counts][place] = cells
-    if len(groups) > MAX_FORMS:
-        detail = f"These records have over {MAX_FORMS:,} different sets of fields. Send fewer."
+    if len(groups) > MAX_FIELD_SETS:
+        detail = f"These records have over {MAX_FIELD_SETS:,} different sets of fields. Send fewer."
         raise FairrecError("limit_exceeded", detail)
     return groups.values()
 
 
 def _usual_names(batch: Batch, fields: tuple[str, ...]) -> dict[str, str]:
     """An event's fields may be spelled as a file's columns may, such as `EVENT_TYPE`."""
-    upload = _Posted(batch)
+    upload = _BatchUpload(batch)
     names = {fields[at]: name for name, at in _layout(upload, fields).positions.items()}
     if unknown := [given for given, name in names.items() if name not in EVENT_FIELDS]:
         raise ValueError(
@@ -198,7 +159,7 @@ def _as_cell(name: str, value: Any) -> str | None:
     return json.dumps(value)
 
 
-def _by_halves(
+def _bisecting(
     batch: Batch, read: Callable[[Batch, Records], dict[int, Any]], records: Records
 ) -> dict[int, Any]:
     """Where `read` refuses all the records for the fault of some, find those by halving."""
@@ -211,12 +172,12 @@ def _by_halves(
         if len(places) == 1:
             batch.reject(places[0], error.detail)
             return {}
-        batch.halvings += 1
-        if batch.halvings > MAX_HALVINGS:
+        batch.bisections += 1
+        if batch.bisections > MAX_BISECTIONS:
             detail = f"Too many records are at fault, so none was stored. {error.detail}"
             raise FairrecError(error.code, detail) from None
     halves = places[: len(places) // 2], places[len(places) // 2 :]
-    first, second = (_by_halves(batch, read, {p: records[p] for p in half}) for half in halves)
+    first, second = (_bisecting(batch, read, {p: records[p] for p in half}) for half in halves)
     return first | second
 
 
@@ -228,20 +189,20 @@ def _lines(records: Records) -> Ints:
     return np.fromiter(records, np.int64, len(records))
 
 
-def _read_events(batch: Batch, records: Records) -> dict[int, Rows]:
+def _read_events(batch: Batch, records: Records) -> dict[int, ChangeRows]:
     def having(name: str) -> Records:
         return {place: cells for place, cells in records.items() if cells.get(name)}
 
-    users = _by_halves(batch, partial(_read_ids, "user_id"), records)
-    items = _by_halves(batch, partial(_read_ids, "item_id"), records)
+    users = _bisecting(batch, partial(_read_ids, "user_id"), records)
+    items = _bisecting(batch, partial(_read_ids, "item_id"), records)
     # JSON's own numbers have a point, whichever decimal mark the dataset's files have.
     plain, other = _split(having("rating"), "rating")
-    ratings = _by_halves(batch, partial(_read_ratings, _JSON_NUMBERS), plain)
-    ratings |= _by_halves(batch, partial(_read_ratings, _NO_OPTIONS), other)
+    ratings = _bisecting(batch, partial(_read_ratings, _JSON_NUMBERS), plain)
+    ratings |= _bisecting(batch, partial(_read_ratings, _NO_OPTIONS), other)
     # A file holds either counts or dates, but a batch may gather the events of many senders.
     counts, dates = _split(having("timestamp"), "timestamp")
-    times = _by_halves(batch, _read_times, counts) | _by_halves(batch, _read_times, dates)
-    kinds = _by_halves(batch, _read_kinds, having("event"))
+    times = _bisecting(batch, _read_times, counts) | _bisecting(batch, _read_times, dates)
+    kinds = _bisecting(batch, _read_kinds, having("event"))
     for place, cells in having("event_id").items():
         batch.event_ids[place] = event_id = str(cells["event_id"])
         if len(event_id) > MAX_ID_LENGTH:
@@ -279,13 +240,13 @@ def _read_ids(name: str, batch: Batch, records: Records) -> dict[int, str]:
     if all(map(_is_plain_id, given.values())):
         return given
     table = pa.table({name: _column(records, name), LINE: _lines(records)})
-    ids = with_ids(_Posted(batch), _EVERY_ROW_COUNTS, table, [name])[name].chunk(0)
+    ids = with_ids(_BatchUpload(batch), _EVERY_ROW_COUNTS, table, [name])[name].chunk(0)
     text = ids.dictionary.to_pylist()
     return dict(zip(records, map(text.__getitem__, ids.indices.to_pylist()), strict=True))
 
 
 def _read_ratings(options: FileOptions, batch: Batch, records: Records) -> dict[int, float]:
-    upload = _Posted(batch, options)
+    upload = _BatchUpload(batch, options)
     piece = start_numbers(upload, _column(records, "rating"), _lines(records), np.float32)
     ratings = finish_numbers(upload, "rating", [piece], np.float32)
     unrated = np.array(upload.earlier.unrated or [], np.float32)
@@ -294,7 +255,7 @@ def _read_ratings(options: FileOptions, batch: Batch, records: Records) -> dict[
 
 
 def _read_times(batch: Batch, records: Records) -> dict[int, int]:
-    upload = _Posted(batch)
+    upload = _BatchUpload(batch)
     piece = start_timestamps(upload, _column(records, "timestamp"), _lines(records))
     return dict(zip(records, finish_timestamps(upload, [piece]).tolist(), strict=True))
 
@@ -304,7 +265,7 @@ def _read_kinds(batch: Batch, records: Records) -> dict[int, str]:
     given, spelled = {p: cells["event"] for p, cells in records.items()}, batch.destination.kinds
     if all(map(spelled.__contains__, given.values())):
         return {place: spelled[text] for place, text in given.items()}
-    upload = _Posted(batch)
+    upload = _BatchUpload(batch)
     upload.report.columns["event"] = "event"
     read = read_kinds(upload, _column(records, "event"), _lines(records))
     kinds = dict(zip(records, read.dictionary_decode().to_pylist(), strict=True))
@@ -313,7 +274,7 @@ def _read_kinds(batch: Batch, records: Records) -> dict[int, str]:
     return kinds
 
 
-def _as_file(upload: _Posted, records: Records) -> pa.Table:
+def _as_file(upload: _BatchUpload, records: Records) -> pa.Table:
     """Records with the same fields, under the names that a file's columns would get."""
     fields = list(next(iter(records.values())))
     named = _layout(upload, fields)
@@ -323,7 +284,7 @@ def _as_file(upload: _Posted, records: Records) -> pa.Table:
 
 
 def _read_items(batch: Batch, records: Records) -> dict[int, Any]:
-    upload = _Posted(batch)
+    upload = _BatchUpload(batch)
     if not len(table := _as_file(upload, records)):
         return {}
     items = read_items(upload, table, batch.destination.profile.item_values)
@@ -337,7 +298,7 @@ def _read_items(batch: Batch, records: Records) -> dict[int, Any]:
 
 
 def _read_users(batch: Batch, records: Records) -> dict[int, Any]:
-    upload, known = _Posted(batch), batch.destination.profile.attributes
+    upload, known = _BatchUpload(batch), batch.destination.profile.attributes
     table = _as_file(upload, records)
     names = [name for name in table.column_names if name not in ("user_id", LINE)]
     if unknown := [name for name in names if name != CONSENT and name not in known]:

@@ -1,46 +1,37 @@
 """Appending batches to a dataset's log, in one transaction for all that are waiting."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
-from itertools import groupby, islice
+from itertools import batched, groupby
 from time import time
-from typing import Any
 
 from pydantic_core import to_json
-from sqlalchemy import bindparam, delete, insert, select
+from sqlalchemy import delete, insert
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from fairrec.data.kinds import MAX_KINDS
 from fairrec.reading.cells.answers import CONSENT
-from fairrec.reading.options import MAX_COLUMNS, Target
+from fairrec.reading.options import MAX_COLUMNS
+from fairrec_app.changes.batch import Batch
 from fairrec_app.changes.event_ids import KnownIds
-from fairrec_app.changes.reading import Batch
+from fairrec_app.changes.tombstones import drop_erased
 from fairrec_app.problems import Problem
-from fairrec_app.store.database import limit_idling, transaction
+from fairrec_app.store.database import MAX_PARAMETERS, limit_idling, transaction
 from fairrec_app.store.datasets import versions
-from fairrec_app.store.erasures import Digests, Tombstone
+from fairrec_app.store.erasures import Digests
 from fairrec_app.store.events import (
     Change,
     ChangeLog,
-    Rows,
+    ChangeRows,
     Subject,
     Withdrawal,
     lock_log,
-    user_of,
 )
 
-MOST_PARAMETERS = 10_000
 IDLE_SECONDS = 3600
 """A dataset that has taken no batch for so long gives up the memory for its ids."""
-
-_TOMBSTONES = select(Tombstone.digest, Tombstone.what, Tombstone.attributes).where(
-    Tombstone.first_id.is_(None) | (Tombstone.first_id == bindparam("id"))
-)
-_ANY_TOMBSTONE = _TOMBSTONES.limit(1)
-_TOMBSTONES_AMONG = _TOMBSTONES.where(Tombstone.digest.in_(bindparam("keys", expanding=True)))
 
 _digests = cache(Digests)
 _known_ids: dict[str, KnownIds] = {}
@@ -55,7 +46,7 @@ def append(first_id: str, batches: Sequence[Batch]) -> None:
     with transaction() as session:
         if log := lock_log(session, first_id):
             # Under the lock, so that an erasure which comes later finds what is stored here.
-            refusing = _honour_tombstones(session, first_id, batches, digest)
+            refusing = drop_erased(session, first_id, batches, digest)
             for batch in batches:
                 _limit_names(log, batch)
             if known.count < log.event_ids:
@@ -76,10 +67,9 @@ def append(first_id: str, batches: Sequence[Batch]) -> None:
 
 
 def _ids_of(first_id: str) -> KnownIds:
-    for idle in [
-        each for each in list(_known_ids.values()) if each.used_at < time() - IDLE_SECONDS
-    ]:
-        _known_ids.pop(idle.first_id, None)
+    for each in list(_known_ids.values()):
+        if each.used_at < time() - IDLE_SECONDS:
+            _known_ids.pop(each.first_id, None)
     if (known := _known_ids.get(first_id)) is None:
         known = _known_ids[first_id] = KnownIds(first_id, _digests()(first_id).encode())
         with transaction() as session:  # before the lock, as this may take seconds
@@ -102,7 +92,7 @@ def add_refusals(session: Session, log: ChangeLog, user_ids: Iterable[str]) -> N
     _add(session, log, "users", [{"user_id": user_id, CONSENT: False} for user_id in user_ids])
 
 
-def _add(session: Session, log: ChangeLog, subject: Subject, rows: Rows) -> None:
+def _add(session: Session, log: ChangeLog, subject: Subject, rows: ChangeRows) -> None:
     if not rows:
         return
     log.last_seq += 1
@@ -111,57 +101,11 @@ def _add(session: Session, log: ChangeLog, subject: Subject, rows: Rows) -> None
     session.connection().execute(insert(Change), key | change)
     if subject == "users" and (said := {r["user_id"]: r[CONSENT] for r in rows if CONSENT in r}):
         own, digest = Withdrawal.first_id == log.first_id, _digests()
-        for keys in _in_parts(map(digest, said)):
+        for keys in batched(map(digest, said), MAX_PARAMETERS, strict=False):
             session.execute(delete(Withdrawal).where(own, Withdrawal.digest.in_(keys)))
         refusing = [user_id for user_id, allows in said.items() if not allows]
         session.add_all(Withdrawal(**key, digest=digest(id_), user_id=id_) for id_ in refusing)
         log.consent_seq = log.last_seq
-
-
-def _in_parts(values: Iterable[str]) -> Iterator[list[str]]:
-    """A statement takes only so many parameters."""
-    left = iter(values)
-    return iter(lambda: list(islice(left, MOST_PARAMETERS)), [])
-
-
-def _honour_tombstones(
-    session: Session, first_id: str, batches: Sequence[Batch], digest: Digests
-) -> set[str]:
-    """Leave out what an erasure took away. Give those whose refusal the log has yet to state."""
-    batches = [batch for batch in batches if batch.subject != "items"]
-    if not batches or not session.connection().scalar(_ANY_TOMBSTONE, {"id": first_id}):
-        return set()
-    user_ids = {user_of(row) for batch in batches for row in batch.rows.values()}
-    users = {digest(user_id): user_id for user_id in user_ids}
-    demands: dict[str, list[tuple[Target, list[str] | None]]] = defaultdict(list)
-    for keys in _in_parts(users):
-        found = session.connection().execute(_TOMBSTONES_AMONG, {"id": first_id, "keys": keys})
-        for key, what, attributes in found:
-            demands[users[key]].append((what, attributes))
-    if not demands:
-        return set()
-    for batch in batches:
-        for place, row in list(batch.rows.items()):
-            if any(after_erasure(row, *demand) != row for demand in demands.get(user_of(row), ())):
-                del batch.rows[place]
-                batch.erased += 1
-    # A model knows nothing of the refusal of a user who was new to it.
-    refusing = {id_ for id_, each in demands.items() if all(what != "user" for what, _ in each)}
-    stated = select(Withdrawal.user_id).filter_by(first_id=first_id)
-    for keys in _in_parts([*map(digest, refusing)]):
-        refusing.difference_update(session.scalars(stated.where(Withdrawal.digest.in_(keys))))
-    return refusing
-
-
-def after_erasure(row: Any, what: Target, attributes: Iterable[str] | None) -> Any:
-    """A user's event or answer without what an erasure takes away; None if that is all of it."""
-    if what == "user":
-        return None
-    if not isinstance(row, dict):
-        return row
-    answers = row.keys() - {"user_id", CONSENT} if what == "attribute" else set()
-    gone = dict.fromkeys(answers.intersection(attributes or answers))
-    return row | gone | ({CONSENT: False} if CONSENT in row else {})
 
 
 def _limit_names(log: ChangeLog, batch: Batch) -> None:

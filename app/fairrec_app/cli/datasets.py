@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from fairrec.reading.options import FileOptions
 from fairrec_app.cli.commands import command
 from fairrec_app.cli.jobs import finish, job_commands
 from fairrec_app.cli.options import DatasetId, Files, Label, Wait
@@ -12,7 +13,6 @@ from fairrec_app.cli.session import Connected
 from fairrec_app.cli.terminal import err, print_table, say
 lazy from fairrec.data.job_board import JobBoard
 lazy from fairrec.data.sample import write_sample
-lazy from fairrec.reading.options import FileOptions
 lazy from fairrec.reading.preview import preview_file
 
 datasets = job_commands("datasets", "Upload interactions, users and items.")

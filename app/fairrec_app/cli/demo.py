@@ -8,12 +8,12 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
+from fairrec.results import Evaluation
 from fairrec_app.cli.session import Connected, Session
 from fairrec_app.cli.terminal import err, print_json, print_table, say, status, suggest, text
 lazy from fairrec.client.models import Dataset, Run
 lazy from fairrec.data.job_board import JobBoard
 lazy from fairrec.data.sample import write_sample
-lazy from fairrec.results import Evaluation
 lazy from fairrec_app.cli.views import interval, print_knowledge, print_recommendations
 
 METHODS = ["mf", "regk", "flrsa", "cgl", "drfo", "posterior", "oracle"]

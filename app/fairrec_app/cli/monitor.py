@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from fairrec.monitoring.results import CheckedRequirement
+from fairrec.registry import criterion_class
 from fairrec_app.cli.aliases import AliasName
 from fairrec_app.cli.commands import command
 from fairrec_app.cli.jobs import confirm, exit_unless_passed
@@ -13,8 +15,6 @@ from fairrec_app.cli.options import Limit, Output, RequirePass, Wait, Yes, given
 from fairrec_app.cli.session import Connected
 from fairrec_app.cli.terminal import note, print_fields, print_table, say, status
 lazy from fairrec.client.monitor import Check, Monitor
-lazy from fairrec.monitoring.results import CheckedRequirement
-lazy from fairrec.registry import criterion_class
 lazy from fairrec.report.numbers import RATIO, Scale
 lazy from fairrec_app.cli.views import moment
 

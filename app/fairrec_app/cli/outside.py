@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from fairrec.reading.options import FileOptions
 from fairrec_app.cli.jobs import exit_unless_passed, finish
 from fairrec_app.cli.options import (
     AuditSettings,
@@ -19,7 +20,6 @@ from fairrec_app.cli.options import (
 from fairrec_app.cli.session import Connected, Session
 from fairrec_app.cli.terminal import err, note, say
 lazy from fairrec.client import ApiError
-lazy from fairrec.reading.options import FileOptions
 lazy from fairrec.recommender import Recommender
 lazy from fairrec.recommender.rerank_file import Summary, rerank_file
 

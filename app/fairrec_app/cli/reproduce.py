@@ -6,10 +6,10 @@ from typing import Annotated, Literal, get_args
 
 import typer
 
+from fairrec.paper.parts import Part
 from fairrec_app.cli.terminal import counter, print_table, say, text
 lazy from fairrec.paper import reproduce as paper
 lazy from fairrec.paper.datasets import find_datasets
-lazy from fairrec.paper.parts import Part
 
 
 def reproduce(

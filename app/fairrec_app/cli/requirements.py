@@ -4,9 +4,9 @@ import csv
 from typing import Any
 
 import typer
-lazy from pydantic import ValidationError
+from pydantic import ValidationError
 
-lazy from fairrec.spec import Requirement
+from fairrec.spec import Requirement
 
 LISTS = ("attribute", "bins", "categories", "merge")
 """Settings that take one more value each time that they are named."""

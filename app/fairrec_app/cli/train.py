@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from fairrec.errors import FairrecError
+from fairrec.spec import RunSpec
 from fairrec_app.cli.datasets import Interactions
 from fairrec_app.cli.jobs import exit_unless_passed
 from fairrec_app.cli.options import (
@@ -20,7 +21,6 @@ from fairrec_app.cli.options import (
 from fairrec_app.cli.session import Connected, Session
 from fairrec_app.cli.terminal import err, print_json, say, suggest
 lazy from fairrec.client.models import Run
-lazy from fairrec.spec import RunSpec
 lazy from fairrec_app.cli.views import print_findings, print_reading_notes
 
 CONSENT_QUESTION = (

@@ -19,13 +19,13 @@ from fairrec_app.problems import Problem
 from fairrec_app.refreshing import remove_refreshes
 from fairrec_app.review import shown_to
 from fairrec_app.routes.refreshes import (
-    AliasName,
     RefreshView,
     ScheduleView,
     refresh_view,
     schedule_view,
 )
 from fairrec_app.routing import (
+    AliasName,
     CurrentCaller,
     Cursor,
     IdFilter,

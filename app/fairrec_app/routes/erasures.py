@@ -10,7 +10,7 @@ from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session
 
 from fairrec.reading.files.layout import stored_name
-from fairrec.reading.options import Target
+from fairrec.reading.options import ErasureScope
 from fairrec.recommender.labels import stored
 from fairrec.spec import Name, Settings
 from fairrec_app import jobs
@@ -55,7 +55,7 @@ class People(Settings):
 
 
 class ErasureRequest(People):
-    what: Target = "user"
+    what: ErasureScope = "user"
     """Everything about the users, their attributes, or only their consent to inference."""
     attributes: Annotated[list[Name], Field(min_length=1, max_length=100)] | None = None
     """With `what: attribute`, the ones to withdraw. Default: all."""
@@ -68,7 +68,7 @@ class ErasureRequest(People):
 
 
 class ErasureView(JobView):
-    what: Target
+    what: ErasureScope
     attributes: list[str] | None
     first_id: str | None
     """The id of version 1 of the dataset that the erasure applies to, or null for all datasets."""

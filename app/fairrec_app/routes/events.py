@@ -11,11 +11,11 @@ from sqlalchemy import func, select
 
 from fairrec.spec import Settings
 from fairrec_app.access import Caller, record
+from fairrec_app.changes.batch import Batch
 from fairrec_app.changes.intake import intake, latest_version
-from fairrec_app.changes.reading import Batch
 from fairrec_app.problems import MAX_FIELD_ERRORS, Problem
 from fairrec_app.routing import CurrentCaller, View, api_router, needs
-from fairrec_app.serving.lease import outlast_leases
+from fairrec_app.serving.lease import wait_for_leases
 from fairrec_app.store.database import transaction
 from fairrec_app.store.events import Change, Subject
 
@@ -157,10 +157,13 @@ def get_changes(id: str) -> WaitingChanges:
 
 async def _take(id: str, subject: Subject, posted: list[Any], caller: Caller) -> Batch:
     batch = await intake.take(id, subject, posted, caller)
-    outcomes = {"accepted": len(batch.rows), "rejected": len(batch.rejected)}
-    for outcome, count in (
-        outcomes | {"duplicate": batch.duplicates, "erased": batch.erased}
-    ).items():
+    outcomes = {
+        "accepted": len(batch.rows),
+        "rejected": len(batch.rejected),
+        "duplicate": batch.duplicates,
+        "erased": batch.erased,
+    }
+    for outcome, count in outcomes.items():
         if count:
             POSTED.labels(subject, outcome).inc(count)
     if posted and len(batch.rejected) == len(posted):
@@ -173,7 +176,7 @@ async def _take(id: str, subject: Subject, posted: list[Any], caller: Caller) ->
 def _report_answers(batch: Batch, caller: Caller) -> None:
     with transaction() as session:
         record(session, caller, "dataset.users", batch.destination.first_id, users=len(batch.rows))
-    outlast_leases()
+    wait_for_leases()
 
 
 def _receipt(batch: Batch) -> Response:

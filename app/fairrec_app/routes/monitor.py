@@ -19,8 +19,17 @@ from fairrec_app.problems import Problem
 from fairrec_app.review import shown_to
 from fairrec_app.routes.audits import AuditView
 from fairrec_app.routes.jobs import IdempotencyKey
-from fairrec_app.routes.refreshes import AliasName
-from fairrec_app.routing import CurrentCaller, Cursor, Limit, Page, View, api_router, needs, page
+from fairrec_app.routing import (
+    AliasName,
+    CurrentCaller,
+    Cursor,
+    Limit,
+    Page,
+    View,
+    api_router,
+    needs,
+    page,
+)
 from fairrec_app.serving import moves
 from fairrec_app.serving.recording import recorder
 from fairrec_app.serving.targets import find_alias

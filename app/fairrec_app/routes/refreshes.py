@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Path, Query
+from fastapi import APIRouter, Body, Query
 from sqlalchemy.orm import Session
 
 from fairrec.refresh.gate import Outcome
@@ -13,14 +13,16 @@ from fairrec_app.problems import Problem
 from fairrec_app.refreshing import (
     RefreshRequest,
     Schedule,
-    aim,
     check_refreshable,
     remove_refreshes,
+    start_from_live,
     stop_steps,
 )
 from fairrec_app.review import shown_to
 from fairrec_app.routes.jobs import IdempotencyKey, JobView, add_job_routes
 from fairrec_app.routing import (
+    ALIAS_PATTERN,
+    AliasName,
     CurrentCaller,
     Cursor,
     Limit,
@@ -32,7 +34,7 @@ from fairrec_app.routing import (
     page,
 )
 from fairrec_app.serving import moves
-from fairrec_app.serving.targets import ALIAS_PATTERN, find_alias
+from fairrec_app.serving.targets import find_alias
 from fairrec_app.store import lifecycle
 from fairrec_app.store.database import transaction
 from fairrec_app.store.files import empty_trash
@@ -43,7 +45,6 @@ from fairrec_app.store.timetables import Timetable, clear_timetable, find_timeta
 of_alias = api_router("/v1/aliases/{name}", "train", "Refreshes")
 by_id = api_router("/v1/refreshes", "train", "Refreshes")
 
-AliasName = Annotated[str, Path(pattern=ALIAS_PATTERN, examples=["production"])]
 VERSION_SHARE = 0.2
 """The part of a refresh's progress that making the version counts for."""
 
@@ -119,16 +120,16 @@ def create_refresh(
     with transaction() as session:
         alias = find_alias(session, name)
         check_refreshable(session, alias, request.window_days)
-        refresh = aim(RefreshJob(**dict(request)), alias, session)
+        refresh = start_from_live(RefreshJob(**dict(request)), alias, session)
 
-    def aim_under_lock(session: Session) -> None:
+    def reread_alias(session: Session) -> None:
         # If an earlier refresh has just moved the alias, that must not look like a person's move.
-        aim(refresh, moves.locked(session, name), session)
+        start_from_live(refresh, moves.locked(session, name), session)
 
     same = refresh.alias_id + request.model_dump_json()
     return refresh_view(
         jobs.submit(
-            refresh, caller, idempotency_key=idempotency_key, request=same, also=aim_under_lock
+            refresh, caller, idempotency_key=idempotency_key, request=same, also=reread_alias
         )
     )
 

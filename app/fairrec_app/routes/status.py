@@ -115,9 +115,7 @@ class StoreCollector(Collector):
 def _backlog(session: Session) -> GaugeMetricFamily:
     backlog = GaugeMetricFamily("fairrec_queued_jobs", "Jobs ready to start.", labels=["queue"])
     counts = dict(
-        session.execute(select(Job.queue, func.count()).where(IS_READY).group_by(Job.queue))
-        .tuples()
-        .all()
+        session.execute(select(Job.queue, func.count()).where(IS_READY).group_by(Job.queue)).all()
     )
     for queue in get_args(Queue):
         backlog.add_metric([queue], counts.get(queue, 0))

@@ -13,7 +13,8 @@ from fairrec.errors import FairrecError
 from fairrec.recommender import Recommender
 from fairrec_app import jobs
 from fairrec_app.problems import DATABASE_DOWN, Problem
-from fairrec_app.serving.live import Follower
+from fairrec_app.serving.live import LiveUpdater
+from fairrec_app.serving.recent import BYTES_PER_ID
 from fairrec_app.serving.targets import Target, look_up_run
 from fairrec_app.settings import settings
 from fairrec_app.store.aliases import Alias
@@ -23,9 +24,6 @@ from fairrec_app.store.runs import RunJob
 
 Version = tuple[str, int]
 """A run's id and the revision of its files."""
-
-BYTES_PER_ID = 200
-"""A short string with its places in a list and a dictionary."""
 
 
 def read_model(run_id: str) -> Recommender:
@@ -50,7 +48,7 @@ def _read_and_size(run_id: str) -> tuple[Recommender, int]:
 class _Loaded:
     model: Recommender
     size: int
-    followers: dict[bool, Follower] = field(default_factory=dict)
+    updaters: dict[bool, LiveUpdater] = field(default_factory=dict)
     """One for aliases and one for the run's id. Here, they leave memory with the model."""
 
 
@@ -62,15 +60,15 @@ class ModelCache:
         self._loading: dict[Version, asyncio.Task[_Loaded]] = {}
         self._readers = ThreadPoolExecutor(2, "load")
 
-    async def get(self, target: Target) -> Follower:
+    async def get(self, target: Target) -> LiveUpdater:
         version = target.run_id, target.revision
         if loaded := self._loaded.get(version):
             self._loaded.move_to_end(version)
         else:
             loaded = await self.read(target)
-        if (follower := loaded.followers.get(target.is_alias)) is None:
-            follower = loaded.followers[target.is_alias] = Follower(loaded.model, target)
-        return follower
+        if (updater := loaded.updaters.get(target.is_alias)) is None:
+            updater = loaded.updaters[target.is_alias] = LiveUpdater(loaded.model, target)
+        return updater
 
     async def read(self, target: Target) -> _Loaded:
         """From the file even if it is in memory, since other processes will need the file."""
@@ -106,12 +104,12 @@ class ModelCache:
                 if state is None or state.revision != revision:
                     self._loaded.pop((run_id, revision), None)
                     continue
-                for is_alias, follower in list(loaded.followers.items()):
-                    erased_from = follower.position.revision < state.position.revision
+                for is_alias, updater in list(loaded.updaters.items()):
+                    erased_from = updater.position.revision < state.position.revision
                     if erased_from or (is_alias and not state.behind_alias):
-                        del loaded.followers[is_alias]
+                        del loaded.updaters[is_alias]
                     else:
-                        follower.keep_up(state.position)
+                        updater.keep_up(state.position)
 
 
 class _State(NamedTuple):

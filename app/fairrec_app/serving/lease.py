@@ -16,7 +16,7 @@ PATIENCE_SECONDS = 2
 """How long requests wait for a silent database before they go on with what is known."""
 
 
-def outlast_leases() -> None:
+def wait_for_leases() -> None:
     """Call after committing a change to an alias or a run's model, and before reporting it."""
     time.sleep(TRUST_SECONDS)
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from fairrec.reading.catalogue import changed_items
 from fairrec.recommender import Recommender
 from fairrec_app import jobs
-from fairrec_app.changes.joined import first_holder, joined_events, joined_items
+from fairrec_app.changes.version_diff import added_events, changed_item_ids, oldest_version_holding
 from fairrec_app.logs import log
 from fairrec_app.serving.lease import PATIENCE_SECONDS, shared_task
 from fairrec_app.serving.recent import RecentEvents
@@ -58,12 +58,14 @@ class LiveModel:
         return live
 
     def lacks(self, wanted: Position) -> bool:
+        """Whether `update` would change anything."""
+        is_behind = self.position.last_seq < wanted.last_seq or self.items_due < monotonic()
+        return self.lacks_privacy_changes(wanted) or (self._target.is_alias and is_behind)
+
+    def lacks_privacy_changes(self, wanted: Position) -> bool:
+        """Whether a withdrawal or an erasure is missing, so that it must not be served."""
         own = self.position
-        if own.consent_seq < wanted.consent_seq or own.revision < wanted.revision:
-            return True
-        return self._target.is_alias and (
-            own.last_seq < wanted.last_seq or self.items_due < monotonic()
-        )
+        return own.consent_seq < wanted.consent_seq or own.revision < wanted.revision
 
     def update(self, wanted: Position) -> None:
         """Safe to call again after it has failed."""
@@ -98,11 +100,11 @@ class LiveModel:
     def _read_version(self) -> None:
         """The changes that come next were pruned, so find them in a version that holds them."""
         own = jobs.get(DatasetJob, self._target.dataset_id)
-        holder = first_holder(own.first_id, self.position.last_seq)
+        holder = oldest_version_holding(own.first_id, self.position.last_seq)
         earlier, later, recent = own.load(), holder.load(), RecentEvents()
-        for events in joined_events(earlier, later):
+        for events in added_events(earlier, later):
             recent.add(events)
-        self._items = {id_: {"item_id": id_} for id_ in joined_items(earlier, later)}
+        self._items = {id_: {"item_id": id_} for id_ in changed_item_ids(earlier, later)}
         self.recent, self._version_items, self.items_due = recent, later.item_table(), 0
         self.position = self.position._replace(last_seq=holder.changes_through)
 
@@ -125,7 +127,7 @@ class LiveModel:
         return pa.concat_tables(changed, promote_options="default").combine_chunks()
 
 
-class Follower:
+class LiveUpdater:
     """Keeps a `LiveModel` up to date when requests ask for it. For the event loop's thread only."""
 
     def __init__(self, trained: Recommender, target: Target) -> None:
@@ -142,9 +144,7 @@ class Follower:
     async def at(self, wanted: Position) -> LiveModel:
         """While a store fails it may lack events and items, but never a withdrawal or erasure."""
         while self._live.lacks(wanted):
-            own = self.position
-            binding = own.consent_seq < wanted.consent_seq or own.revision < wanted.revision
-            if binding or not self._answered:
+            if self._live.lacks_privacy_changes(wanted) or not self._answered:
                 await asyncio.shield(self._updating(wanted))
             elif monotonic() < self._retry_at or not await self._updated_in_time(wanted):
                 break

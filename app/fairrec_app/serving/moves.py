@@ -13,7 +13,7 @@ from fairrec_app.problems import Problem
 from fairrec_app.reach import reachable
 from fairrec_app.routing import find
 from fairrec_app.serving.approval import objection, require_private, require_usable, reveals_answers
-from fairrec_app.serving.lease import outlast_leases
+from fairrec_app.serving.lease import wait_for_leases
 from fairrec_app.serving.requests import Promotion, Rollback
 from fairrec_app.serving.targets import find_alias
 from fairrec_app.store.aliases import Alias, AliasMove
@@ -30,7 +30,7 @@ def changing() -> Iterator[Session]:
     """A transaction that ends once every API process acts on it."""
     with transaction() as session:
         yield session
-    outlast_leases()
+    wait_for_leases()
 
 
 def _lock(session: Session, which: Condition) -> bool:

@@ -14,7 +14,7 @@ from fairrec_app.settings import settings
 
 MAX_USER_EVENTS = 1000
 """A user's latest so many are kept."""
-BYTES_PER_NAME = 200
+BYTES_PER_ID = 200
 """A short id with its places in a list and a dictionary."""
 
 FORGOTTEN = Counter(
@@ -46,13 +46,12 @@ class RecentEvents(Mapping[str, list[Event]]):
             new[user_id].append(packed)
         for user_id, pieces in new.items():
             old = self._packed.get(user_id, b"")
-            self._packed[user_id] = kept = b"".join([old, *pieces])[
-                -MAX_USER_EVENTS * _EVENT.size :
-            ]
+            kept = b"".join([old, *pieces])[-MAX_USER_EVENTS * _EVENT.size :]
+            self._packed[user_id] = kept
             self._packed.move_to_end(user_id)
-            self._size += len(kept) - len(old) + (0 if old else BYTES_PER_NAME)
+            self._size += len(kept) - len(old) + (0 if old else BYTES_PER_ID)
         while self._packed and self._size > settings().recent_events_size:
-            self._size -= len(self._packed.popitem(last=False)[1]) + BYTES_PER_NAME
+            self._size -= len(self._packed.popitem(last=False)[1]) + BYTES_PER_ID
             FORGOTTEN.inc()
 
     def of(self, user_ids: Iterable[Id]) -> Recent | None:
@@ -85,5 +84,5 @@ class RecentEvents(Mapping[str, list[Event]]):
         if (number := self._numbers.get(name)) is None:
             number = self._numbers[name] = len(self._names)
             self._names.append(name)
-            self._size += BYTES_PER_NAME
+            self._size += BYTES_PER_ID
         return number

@@ -29,7 +29,7 @@ from fairrec_app.serving.targets import Target
 from fairrec_app.store.aliases import Use
 from fairrec_app.store.database import new_id, transaction
 from fairrec_app.store.erasures import Tombstones
-from fairrec_app.store.monitor import POLL_SECONDS, Monitor, ServedBatch, Unwritten, Watch
+from fairrec_app.store.monitor import POLL_SECONDS, Monitor, MonitorSampling, ServedBatch, Unwritten
 
 HOUR = 3600
 BATCH_SECONDS = 10
@@ -122,15 +122,15 @@ class Recorder:
         self._random = np.random.default_rng()
 
     def draw(
-        self, watch: Watch, about: Use, answers: Sequence[Any]
+        self, sampling: MonitorSampling, about: Use, answers: Sequence[Any]
     ) -> tuple[float, Iterable[tuple[Any, float]]]:
         """The share that is now recorded, and the answers that fall into it with their draws."""
         with self._adding:
-            if (traffic := self._traffic.get((watch.alias_id, about))) is None:
-                traffic = self._traffic[watch.alias_id, about] = _Traffic()
-            share = min(1.0, watch.max_per_hour / traffic.add(len(answers)))
-        if watch.by_user:
-            draws = [_draw_of(watch, answer["user_id"]) for answer in answers]
+            if (traffic := self._traffic.get((sampling.alias_id, about))) is None:
+                traffic = self._traffic[sampling.alias_id, about] = _Traffic()
+            share = min(1.0, sampling.max_per_hour / traffic.add(len(answers)))
+        if sampling.by_user:
+            draws = [_draw_of(sampling, answer["user_id"]) for answer in answers]
         elif len(answers) == 1:
             draws = [random()]
         else:
@@ -205,7 +205,7 @@ class Recorder:
     def _close_due(self, everything: bool) -> None:
         with transaction() as session:
             counts = select(Monitor.alias_id, Monitor.flushes)
-            flushes = dict(session.execute(counts).tuples().all())
+            flushes = dict(session.execute(counts).all())
         with self._adding:
             for key, batch in list(self._open.items()):
                 asked = flushes.get(batch.alias_id) != self._flushes.get(batch.alias_id, 0)
@@ -253,9 +253,9 @@ class Recorder:
         return True
 
 
-def _draw_of(watch: Watch, user_id: str) -> float:
+def _draw_of(sampling: MonitorSampling, user_id: str) -> float:
     """The same for all of a user's lists, in every process."""
-    text = f"{watch.alias_id} {stored(user_id)}".encode(errors="replace")
+    text = f"{sampling.alias_id} {stored(user_id)}".encode(errors="replace")
     return int.from_bytes(blake2b(text, digest_size=3).digest()) / 2**24
 
 

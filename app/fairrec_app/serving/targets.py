@@ -11,14 +11,12 @@ from fairrec.spec import OUTSIDE
 from fairrec_app import jobs
 from fairrec_app.problems import Problem
 from fairrec_app.reach import reachable
-from fairrec_app.routing import ID_PATTERN
+from fairrec_app.routing import ALIAS_PATTERN, ID_PATTERN
 from fairrec_app.store.aliases import USES, Alias, Use
 from fairrec_app.store.database import transaction
 from fairrec_app.store.datasets import DatasetJob
-from fairrec_app.store.monitor import Watch, watch_of
+from fairrec_app.store.monitor import MonitorSampling, sampling_of
 from fairrec_app.store.runs import RunJob
-
-ALIAS_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 
 Question = Use | Literal["rerank"]
 
@@ -39,7 +37,7 @@ class Target:
     """The last posted change that the run's version of the dataset holds."""
     is_alias: bool = False
     serves: tuple[str, ...] = USES
-    monitor: Watch | None = None
+    monitor: MonitorSampling | None = None
     unavailable_version: str | None = None
     unavailable: frozenset[str] = field(default=frozenset(), compare=False)
 
@@ -117,7 +115,7 @@ def look_up(name: str, known: Target | None = None) -> Target:
             _of_run(run, run),
             is_alias=True,
             serves=tuple(alias.serves),
-            monitor=watch_of(session, alias.id, run.spec),
+            monitor=sampling_of(session, alias.id, run.spec),
             unavailable_version=alias.unavailable_version,
         )
         if target == known:

@@ -31,6 +31,9 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from fairrec_app.settings import settings
 
+MAX_PARAMETERS = 10_000
+"""The most values that one statement is given, which is within both databases' limits."""
+
 READ_ONLY, IDLE_TOO_LONG = "25006", "25P03"
 """PostgreSQL's error codes."""
 

@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, String, select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Mapped, mapped_column
 
-from fairrec.reading.options import Target
+from fairrec.reading.options import ErasureScope
 from fairrec_app.store.database import Base, transaction
 from fairrec_app.store.jobs import Job, job_id
 
@@ -64,7 +64,7 @@ class ErasureJob(Job):
     id: Mapped[str] = job_id()
     first_id: Mapped[str | None]
     """The dataset whose versions it reaches; null for all datasets."""
-    what: Mapped[Target] = mapped_column(String)
+    what: Mapped[ErasureScope] = mapped_column(String)
     attributes: Mapped[list[str] | None]
     receipt: Mapped[dict[str, Any]]
     checkpoint: Mapped[dict[str, Any] | None]
@@ -79,7 +79,7 @@ class Tombstone(Base):
     erasure_id: Mapped[str] = mapped_column(primary_key=True)
     digest: Mapped[str] = mapped_column(primary_key=True, index=True)
     first_id: Mapped[str | None]
-    what: Mapped[Target] = mapped_column(String)
+    what: Mapped[ErasureScope] = mapped_column(String)
     attributes: Mapped[list[str] | None]
 
 
@@ -112,7 +112,7 @@ class Tombstones:
     """A set of tombstones in memory, to be asked about ids."""
 
     def __init__(self, which: ColumnElement[bool]) -> None:
-        self._demands: dict[str, set[tuple[Target, tuple[str, ...]]]] = defaultdict(set)
+        self._demands: dict[str, set[tuple[ErasureScope, tuple[str, ...]]]] = defaultdict(set)
         rows = select(Tombstone.digest, Tombstone.what, Tombstone.attributes).where(which)
         with transaction() as session:
             for digest, what, attributes in session.execute(rows):
@@ -129,7 +129,9 @@ class Tombstones:
     def __contains__(self, user_id: str) -> bool:
         return bool(self._demands) and self._digest(user_id) in self._demands
 
-    def demands(self, user_ids: Iterable[str]) -> dict[tuple[Target, tuple[str, ...]], list[str]]:
+    def demands(
+        self, user_ids: Iterable[str]
+    ) -> dict[tuple[ErasureScope, tuple[str, ...]], list[str]]:
         """For each kind of erasure and its attributes, those of these users who asked for it."""
         found = defaultdict(list)
         for user_id in user_ids if self._demands else ():

@@ -18,7 +18,7 @@ from fairrec.errors import FairrecError
 from fairrec_app.store.database import Base, transaction
 
 Subject = Literal["events", "items", "users"]
-Rows = list[Any]
+ChangeRows = list[Any]
 """An event is a list in the order of `EVENT_SCHEMA`. An item or a user is a mapping of its id and
 the fields that change."""
 
@@ -67,7 +67,7 @@ class Change(Base):
     subject: Mapped[Subject] = mapped_column(String)
     size: Mapped[int]
     content: Mapped[str]
-    """`Rows` as JSON."""
+    """`ChangeRows` as JSON."""
 
 
 class Withdrawal(Base):
@@ -145,7 +145,9 @@ def lock_log(session: Session, first_id: str) -> ChangeLog | None:
     return session.scalar(_LOCK, {"id": first_id})
 
 
-def read_changes(first_id: str, after: int, through: int) -> Iterator[tuple[int, Subject, Rows]]:
+def read_changes(
+    first_id: str, after: int, through: int
+) -> Iterator[tuple[int, Subject, ChangeRows]]:
     """The changes in this range with their numbers. Raises `Pruned` rather than skip any."""
     while after < through:
         end = min(through, after + CHANGES_AT_A_TIME)
@@ -176,7 +178,7 @@ def changes_after(first_id: str, seq: int, through: int | None = None) -> Change
     return Changes(pa.concat_tables(events).combine_chunks(), items, users, max(seq, through))
 
 
-def keep_latest(latest: dict[str, dict[str, Any]], rows: Rows, id_name: str) -> None:
+def keep_latest(latest: dict[str, dict[str, Any]], rows: ChangeRows, id_name: str) -> None:
     for row in rows:
         latest[row[id_name]] = latest.get(row[id_name], {}) | row
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import batched
 from typing import Any
 
 import pyarrow as pa
@@ -74,7 +75,7 @@ class Unwritten(Base):
 
 
 @dataclass(frozen=True)
-class Watch:
+class MonitorSampling:
     """What the request path needs to know of a monitor."""
 
     alias_id: str
@@ -83,10 +84,10 @@ class Watch:
     """Whether users are sampled, and not lists, since the run counts each user once."""
 
 
-def watch_of(session: Session, alias_id: str, spec: dict[str, Any]) -> Watch | None:
+def sampling_of(session: Session, alias_id: str, spec: dict[str, Any]) -> MonitorSampling | None:
     """None if the alias has no monitor. `spec` has the stored settings of its run."""
     limit = session.scalar(select(Monitor.max_per_hour).where(Monitor.alias_id == alias_id))
-    return None if limit is None else Watch(alias_id, limit, spec["weighting"] == "user")
+    return None if limit is None else MonitorSampling(alias_id, limit, spec["weighting"] == "user")
 
 
 def ask_for_flush(session: Session, which: ColumnElement[bool]) -> bool:
@@ -114,10 +115,10 @@ def unexpired(monitor: Monitor) -> ColumnElement[bool]:
 
 def read_batches(ids: Sequence[str]) -> Iterator[pa.Table]:
     """The rows of these batches, some at a time, without those that have been deleted since."""
-    for start in range(0, len(ids), 50):
+    for some in batched(ids, 50, strict=False):
         with transaction() as session:
-            some = select(ServedBatch.rows).where(ServedBatch.id.in_(ids[start : start + 50]))
-            packed = session.scalars(some.order_by(ServedBatch.first_at.desc())).all()
+            query = select(ServedBatch.rows).where(ServedBatch.id.in_(some))
+            packed = session.scalars(query.order_by(ServedBatch.first_at.desc())).all()
         yield from map(records.unpack, packed)
 
 

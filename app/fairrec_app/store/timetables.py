@@ -9,7 +9,7 @@ from sqlalchemy.orm import Mapped, Session, mapped_column
 from fairrec_app.cron import next_time
 from fairrec_app.store.database import Base, Clock
 
-Task = Literal["refresh", "check"]
+RecurringTask = Literal["refresh", "check"]
 
 
 class Timetable(Base):
@@ -18,7 +18,7 @@ class Timetable(Base):
     alias_id: Mapped[str] = mapped_column(
         ForeignKey("aliases.id", ondelete="CASCADE"), primary_key=True
     )
-    task: Mapped[Task] = mapped_column(String, primary_key=True)
+    task: Mapped[RecurringTask] = mapped_column(String, primary_key=True)
     cron: Mapped[str]
     timezone: Mapped[str]
     settings: Mapped[dict[str, Any]]
@@ -28,12 +28,17 @@ class Timetable(Base):
     last_at: Mapped[float | None]
 
 
-def find_timetable(session: Session, alias_id: str, task: Task) -> Timetable | None:
+def find_timetable(session: Session, alias_id: str, task: RecurringTask) -> Timetable | None:
     return session.get(Timetable, (alias_id, task))
 
 
 def set_timetable(
-    session: Session, alias_id: str, task: Task, cron: str, timezone: str = "UTC", **settings: Any
+    session: Session,
+    alias_id: str,
+    task: RecurringTask,
+    cron: str,
+    timezone: str = "UTC",
+    **settings: Any,
 ) -> Timetable:
     """Make or change a timetable. Lock the alias first."""
     timetable = find_timetable(session, alias_id, task) or Timetable(alias_id=alias_id, task=task)
@@ -45,7 +50,7 @@ def set_timetable(
     return timetable
 
 
-def clear_timetable(session: Session, alias_id: str, task: Task) -> None:
+def clear_timetable(session: Session, alias_id: str, task: RecurringTask) -> None:
     session.execute(delete(Timetable).filter_by(alias_id=alias_id, task=task))
 
 

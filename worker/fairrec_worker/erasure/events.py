@@ -6,8 +6,8 @@ from datetime import timedelta
 from pydantic_core import from_json, to_json
 from sqlalchemy import delete, select, true
 
-from fairrec_app.changes.writing import after_erasure
-from fairrec_app.serving.lease import outlast_leases
+from fairrec_app.changes.tombstones import after_erasure
+from fairrec_app.serving.lease import wait_for_leases
 from fairrec_app.store.database import transaction
 from fairrec_app.store.datasets import DatasetJob
 from fairrec_app.store.erasures import Tombstone
@@ -15,7 +15,7 @@ from fairrec_app.store.events import (
     CHANGES_AT_A_TIME,
     Change,
     ChangeLog,
-    Rows,
+    ChangeRows,
     Withdrawal,
     lock_log,
     user_of,
@@ -34,7 +34,7 @@ def erase(erasure: Erasure) -> None:
 def erase_withdrawals(erasure: Erasure) -> None:
     """Only once the users have left the models, which would otherwise guess about them again."""
     for first_id in _logs(erasure):
-        outlast_leases()
+        wait_for_leases()
         own = Withdrawal.first_id == first_id
         with erasure.step() as session:
             log = lock_log(session, first_id)
@@ -82,7 +82,7 @@ def _rewrite(erasure: Erasure, first_id: str, seqs: list[int]) -> None:
                 change.content, change.size = to_json(rows).decode(), len(rows)
 
 
-def _rest(erasure: Erasure, content: str) -> Rows | None:
+def _rest(erasure: Erasure, content: str) -> ChangeRows | None:
     """The rows that are left of a change; None if the erasure takes nothing from it."""
     before, job = from_json(content), erasure.job
     if not (users := erasure.find(map(user_of, before))):

@@ -28,7 +28,7 @@ from fairrec_app.store.monitor import (
 )
 from fairrec_app.store.runs import RunJob
 from fairrec_worker.attempt import Attempt
-from fairrec_worker.handlers.datasets import with_changes
+from fairrec_worker.inputs import with_changes
 
 
 def handle(job: AuditJob, attempt: Attempt) -> None:

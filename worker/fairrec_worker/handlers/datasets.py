@@ -1,30 +1,23 @@
 """Read uploaded files and posted changes into a dataset, or into a new version of one."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
-from fairrec.data.dataset import Dataset
-from fairrec.data.erasure import erase_from_part, redact
 from fairrec.data.overview import Overview
 from fairrec.data.parts import Part
 from fairrec.data.profile import FileProfile, describe, growth
 from fairrec.data.storage import save_part
 from fairrec.errors import FairrecError
 from fairrec.progress import Progress
-from fairrec.reading.changes import read_changes
 from fairrec.reading.dataset import read_part
-from fairrec.reading.options import DatasetOptions, Limits
+from fairrec.reading.options import DatasetOptions
 from fairrec_app import jobs
-from fairrec_app.settings import settings
 from fairrec_app.store import lifecycle
 from fairrec_app.store.database import transaction
 from fairrec_app.store.datasets import LASTING_OPTIONS, DatasetJob, lock_versions, versions
-from fairrec_app.store.erasures import Tombstones
-from fairrec_app.store.events import changes_after
 from fairrec_app.store.jobs import UNFINISHED
 from fairrec_worker.attempt import Attempt, Superseded
 from fairrec_worker.compaction import merge_kept_parts
+from fairrec_worker.inputs import limits, posted_since, redacting_erased_ids, without_erased
 
 
 def handle(job: DatasetJob, attempt: Attempt) -> None:
@@ -39,7 +32,7 @@ def handle(job: DatasetJob, attempt: Attempt) -> None:
     files: dict[str, FileProfile] = {}
     if previous:
         # First, so that a posted consent never lifts a later refusal in a file.
-        parts.append(_posted_since(previous, before, job.changes_through))
+        parts.append(posted_since(previous, before, job.changes_through))
         whole = Overview.joined([before, parts[0].overview])
     posted_events = whole.counts.events - before.counts.events
     if job.has_uploads:
@@ -60,24 +53,11 @@ def handle(job: DatasetJob, attempt: Attempt) -> None:
         job.is_append = previous is not None
 
 
-def with_changes(version: DatasetJob) -> Dataset:
-    """A version together with all that was posted since, as the next version would have it."""
-    stored = version.joined()
-    posted = _posted_since(version, stored.overview, None)
-    return (stored if posted.is_empty else Part.joined([stored, posted])).to_dataset()
-
-
-def _posted_since(version: DatasetJob, overview: Overview, through: int | None) -> Part:
-    changes = changes_after(version.first_id, version.changes_through, through)
-    part = read_changes(changes.events, changes.users, changes.items, overview)
-    return _honour_tombstones(part, version.first_id)
-
-
 def _read_uploads(
     job: DatasetJob, options: dict[str, Any], earlier: Overview | None, attempt: Attempt
 ) -> tuple[Part, dict[str, FileProfile]]:
     uploads = job.uploads()
-    with erased_users_unnamed(job.first_id):
+    with redacting_erased_ids(job.first_id):
         read, files = read_part(
             uploads.get("interactions"),
             uploads.get("users"),
@@ -87,7 +67,7 @@ def _read_uploads(
             limits=limits(),
             on_progress=attempt.report,
         )
-    part = _honour_tombstones(read, job.first_id)
+    part = without_erased(read, job.first_id)
     if report := files.get("interactions"):
         report.erased_rows = len(read.events) - len(part.events)
     if report := files.get("users"):
@@ -118,24 +98,3 @@ def _earlier(job: DatasetJob) -> list[DatasetJob]:
     with transaction() as session:
         family = versions(session, job.first_id)
     return [each for each in family if (each.version, each.id) < (job.version, job.id)]
-
-
-def limits() -> Limits:
-    return Limits(unpacked_bytes=settings().max_unpacked_size, rows=settings().max_rows)
-
-
-def _honour_tombstones(part: Part, first_id: str) -> Part:
-    user_ids = part.overview.users["user_id"].to_pylist()
-    for (what, attributes), users in Tombstones.of_dataset(first_id).demands(user_ids).items():
-        part = erase_from_part(part, users, what, attributes)
-    return part
-
-
-@contextmanager
-def erased_users_unnamed(first_id: str) -> Iterator[None]:
-    """A fault in a later upload must not put an erased id back into the database."""
-    try:
-        yield
-    except FairrecError as error:
-        detail = redact(error.detail, Tombstones.of_dataset(first_id).__contains__)
-        raise FairrecError(error.code, detail) from None

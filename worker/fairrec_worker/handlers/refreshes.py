@@ -17,7 +17,7 @@ from fairrec_app.damage import check_copy
 from fairrec_app.refreshing import caller_of
 from fairrec_app.serving import moves
 from fairrec_app.serving.approval import require_private
-from fairrec_app.serving.lease import outlast_leases
+from fairrec_app.serving.lease import wait_for_leases
 from fairrec_app.store import events
 from fairrec_app.store.database import now, transaction
 from fairrec_app.store.datasets import DatasetJob, put_last, versions
@@ -44,7 +44,7 @@ def handle(job: RefreshJob, attempt: Attempt) -> None:
     except FairrecError:
         delete_outdated(job)  # or a schedule that keeps failing would fill the disk
         raise
-    outlast_leases()
+    wait_for_leases()
     delete_outdated(job)
     with attempt.commit():
         pass

@@ -8,12 +8,9 @@ from sqlalchemy import select
 
 from fairrec.audit.judged_lists import LISTS_FILE
 from fairrec.data.dataset import Dataset
-from fairrec.data.erasure import erase
 from fairrec.errors import FairrecError
 from fairrec.pipeline import Run, Start, correct_outside, train
 from fairrec.progress import Progress
-from fairrec.reading.options import FileOptions
-from fairrec.reading.scores import read_scores_and_profile
 from fairrec.recommender import Recommender
 from fairrec.refresh.training import retrain
 from fairrec.results import Measure, RunResult
@@ -24,27 +21,22 @@ from fairrec_app.damage import reading
 from fairrec_app.store.aliases import Alias, AliasMove
 from fairrec_app.store.database import transaction
 from fairrec_app.store.datasets import DatasetJob
-from fairrec_app.store.events import withdrawn_users
 from fairrec_app.store.files import make_folder
 from fairrec_app.store.refreshes import RefreshJob
 from fairrec_app.store.runs import MODEL_FILE, PREDICTIONS_FILE, Metric, RhoEstimate, RunJob
 from fairrec_worker.attempt import Attempt
-from fairrec_worker.handlers.datasets import erased_users_unnamed, limits
+from fairrec_worker.inputs import uploaded_scores, with_withdrawals
 
 
 def handle(job: RunJob, attempt: Attempt) -> None:
     source = jobs.succeeded(DatasetJob, job.dataset_id)
     spec, profile = RunSpec.model_validate(job.spec), None
-    # A withdrawal of consent also holds for the versions from before it was posted.
-    withdrawn = withdrawn_users(source.first_id, source.changes_through)
-    dataset = erase(source.load(), withdrawn, "consent")
+    dataset = with_withdrawals(source)
     if job.start_id:
         run = _refreshed(job, job.start_id, dataset, spec, attempt)
     elif spec.model.kind == OUTSIDE:
         attempt.report(Progress(fraction=0, stage="reading"))
-        upload, options = job.uploads()["scores"], FileOptions.model_validate(job.options)
-        with erased_users_unnamed(source.first_id):
-            table, profile = read_scores_and_profile(upload, options, limits=limits())
+        table, profile = uploaded_scores(job, source.first_id)
         run = correct_outside(dataset, table, spec, on_progress=attempt.report)
     else:
         run = train(dataset, spec, on_progress=attempt.report, cache=make_folder(source.cache))

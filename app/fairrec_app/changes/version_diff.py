@@ -20,7 +20,7 @@ from fairrec_app.store.events import position
 EVENTS_AT_A_TIME = 10_000
 
 
-def first_holder(first_id: str, after: int) -> DatasetJob:
+def oldest_version_holding(first_id: str, after: int) -> DatasetJob:
     """The oldest version that holds all pruned changes, of which some come after this one."""
     with transaction() as session:
         through = max(after + 1, position(session, first_id).pruned_through)
@@ -31,7 +31,7 @@ def first_holder(first_id: str, after: int) -> DatasetJob:
     raise Problem(503, "model_unavailable", detail)
 
 
-def joined_events(earlier: Dataset, later: Dataset) -> Iterator[list[Any]]:
+def added_events(earlier: Dataset, later: Dataset) -> Iterator[list[Any]]:
     """The events that only the later version has, as the log has them, and oldest first."""
     keys = ["user", "item", "kind", "time"]
     old = _event_table(earlier, later).select(keys)
@@ -56,7 +56,7 @@ def _event_table(dataset: Dataset, numbering: Dataset) -> pa.Table:
     return pa.table(columns)
 
 
-def joined_items(earlier: Dataset, later: Dataset) -> list[str]:
+def changed_item_ids(earlier: Dataset, later: Dataset) -> list[str]:
     """The ids of the items that are new or described differently in the later version."""
     before = {row["item_id"]: row for row in earlier.item_table().to_pylist()}
     rows = later.item_table().to_pylist()
