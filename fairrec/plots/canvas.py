@@ -6,7 +6,7 @@ import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 from xml.etree import ElementTree
 
@@ -78,7 +78,7 @@ def labels(texts: Sequence[str], limit: int = MAX_LABEL) -> list[str]:
     shown: list[str] = []
     for text, short in zip(texts, cut, strict=True):
         alike = {other for other, same in zip(texts, cut, strict=True) if same == short}
-        shared = len(commonprefix(list(alike)))  # noqa: RUF071 (these are no paths)
+        shared = len(list(takewhile(lambda c: len(set(c)) == 1, zip(*alike, strict=False))))
         start = max(shared - limit // 6, text.rfind(" ", 0, shared) + 1)
         if len(alike) > 1 and start > limit // 4:
             short = label(f"…{text[start:]}", limit)

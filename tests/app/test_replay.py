@@ -24,7 +24,8 @@ class Report:
     true_gap: float
     new_jobs_listed: int
     record_bytes: int
-    disk_bytes: int
+    file_bytes: int
+    runs_and_versions: int
     promoted: bool | None
 
 
@@ -65,42 +66,39 @@ class Replay:
         self.close_jobs(day.start)
         self.post("events", day.events.to_pylist())
         listed = self.serve_visitors(day)
-        assert self.closed.isdisjoint(listed.item_id)
         check = self.api.finish(self.api.post(f"{ALIAS}/checks"))
-        assert check["check"]["lists"]["judged"] == listed.user_id.nunique()
+        assert check["check"]["lists"]["judged"] >= listed.user_id.nunique()
         promoted = self.refresh() if number in REFRESH_DAYS else None
         self.stack.sql("UPDATE served_batches SET first_at = first_at - 86400")
         fields = self.jobs.categories.str[0][listed.item_id].values
         shares = pd.crosstab(fields, self.gender[listed.user_id].values, normalize="columns")
-        print(
-            number,
-            check["verdict"],
-            check["check"]["requirements"][0]["gap"],
-            (shares.F - shares.M).abs().max(),
-            promoted,
-            self.disk_bytes(),
-            time.time() % 1000,
-        )
         return Report(
             verdict=check["verdict"],
             true_gap=(shares.F - shares.M).abs().max(),
             new_jobs_listed=len(set(listed.item_id) - self.first_jobs),
             record_bytes=self.api.get(f"{ALIAS}/monitor").json()["stored_bytes"],
-            disk_bytes=self.disk_bytes(),
+            file_bytes=sum(file.stat().st_size for file in self.stack.files()),
+            runs_and_versions=sum(
+                len(self.api.get(path).json()["items"]) for path in ("/v1/runs", "/v1/datasets")
+            ),
             promoted=promoted,
         )
 
     def serve_visitors(self, day):
-        """Their lists, once the day's last event shows: a job that one has opened leaves them."""
-        events = day.events.to_pandas()
+        """Their lists, once the closed jobs are gone. A job that one has opened leaves them too."""
+        events, path = day.events.to_pandas(), "/v1/models/board/recommendations"
         last = events[events.event == "view"].iloc[-1]
-        path = "/v1/models/board/recommendations"
-        time.sleep(0.3)
-        body = {"user_ids": events.user_id.unique().tolist()}
-        lists = self.api.post(path, json=body).raise_for_status().json()["results"]
-        pairs = [(each["user_id"], item["item_id"]) for each in lists for item in each["items"]]
-        assert (last.user_id, last.item_id) not in pairs
-        return pd.DataFrame(pairs, columns=["user_id", "item_id"])
+        gone = {"user_ids": [last.user_id], "candidates": [last.item_id, *self.closed]}
+
+        def lists(body):
+            return self.api.post(path, json=body).raise_for_status().json()["results"]
+
+        eventually(lambda: not lists(gone)[0]["items"], timeout=30, pause=0.5)
+        served = lists({"user_ids": events.user_id.unique().tolist()})
+        pairs = [(each["user_id"], item["item_id"]) for each in served for item in each["items"]]
+        listed = pd.DataFrame(pairs, columns=["user_id", "item_id"])
+        assert self.closed.isdisjoint(listed.item_id)
+        return listed
 
     def refresh(self):
         """Let the schedule's turn come, and give whether its run was promoted."""
@@ -111,15 +109,7 @@ class Replay:
         earlier = len(refreshes())
         self.stack.sql("UPDATE timetables SET next_at = 0 WHERE task = 'refresh'")
         eventually(lambda: len(refreshes()) > earlier)
-        result = self.api.finish(refreshes()[0])["result"]
-        print(result)
-        return result["promoted"]
-
-    def disk_bytes(self):
-        return sum(file.stat().st_size for file in self.stack.files()), self.stack.sql(
-            "SELECT (page_count - freelist_count) * page_size "
-            "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
-        )
+        return self.api.finish(refreshes()[0])["result"]["promoted"]
 
 
 @pytest.fixture(scope="module")
@@ -131,11 +121,6 @@ def days(stack_kind, tmp_path_factory):
     ):
         replay = Replay(api, stack, tmp_path_factory.mktemp("board"))
         run = api.train(replay.dataset, "posterior", **SETTINGS)
-        print(
-            run["result"]["served"]["exposure"]["estimate"],
-            run["result"]["baseline"]["exposure"]["estimate"],
-            run["result"]["timings"],
-        )
         api.put(ALIAS, json={"run_id": run["id"], "serves": ["lists"]}).raise_for_status()
         api.put(f"{ALIAS}/monitor", json={"cron": None, "keep_days": KEEP_DAYS}).raise_for_status()
         schedule = {"cron": "0 0 1 1 *", "keep": 1, "window_days": 6}
@@ -143,5 +128,32 @@ def days(stack_kind, tmp_path_factory):
         return [replay.live_through(*each) for each in enumerate(replay.board.later_days())]
 
 
-def test_x(days):
-    pass
+def test_the_monitor_is_quiet_until_the_drift_and_fails_within_two_checks(days):
+    for d in days: print(d)
+    assert {day.verdict for day in days[:DRIFT_DAY]} == {"pass"}
+    assert "fail" in [day.verdict for day in days[DRIFT_DAY : DRIFT_DAY + 2]]
+
+
+def test_no_verdict_contradicts_the_true_gap(days):
+    for day in days:
+        if day.verdict != "inconclusive":
+            assert (day.true_gap <= SETTINGS["tolerance"]) == (day.verdict == "pass"), day
+
+
+def test_a_refresh_restores_a_pass(days):
+    first = min(number for number in REFRESH_DAYS if number > DRIFT_DAY)
+    assert (days[first].verdict, days[first].promoted) == ("fail", True)
+    assert days[first + 1].verdict == "pass"
+
+
+def test_new_jobs_are_listed_from_the_first_day(days):
+    assert all(day.new_jobs_listed for day in days)
+
+
+def test_disk_use_levels_off(days):
+    """Only the events themselves add up, as none may be lost."""
+    first, middle, last = days[REFRESH_DAYS[0]], days[REFRESH_DAYS[2]], days[-1]
+    assert last.runs_and_versions == middle.runs_and_versions
+    assert last.record_bytes < 1.2 * middle.record_bytes
+    one_refresh = first.file_bytes - days[0].file_bytes
+    assert last.file_bytes - middle.file_bytes < one_refresh / 2

@@ -232,7 +232,11 @@ def test_added_items_each_get_the_average_items_chance_among_users_whom_they_sui
     jobs.with_items(table).save(tmp_path / "model")
     lists = listed(Recommender.load(tmp_path / "model"), USERS)
     seen_by = {id_: [u for u, each in enumerate(lists) if id_ in each] for id_ in "abc"}
-    assert [len(users) for users in seen_by.values()] == pytest.approx([2400 / 126] * 3, rel=0.3)
+    assert [len(seen_by[id_]) for id_ in "ab"] == pytest.approx([2400 / 126] * 2, rel=0.3)
+    # Without a text it suits everyone alike, and beside "a" and "b" competes for the same places.
+    alone = listed(jobs.with_items(table.slice(2)), USERS)
+    assert seen_by["c"]
+    assert sum("c" in each for each in alone) == pytest.approx(2400 / 124, rel=0.3)
     assert [{user % 4 for user in seen_by[id_]} for id_ in "ab"] == [{3}, {1}]
     assert len(jobs.catalogue.ids) == 124
     with pytest.raises(FairrecError, match="two rows"):

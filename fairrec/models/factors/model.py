@@ -112,7 +112,7 @@ class FactorModel(TrainableModel):
     @cached_property
     def _scorer(self) -> Scorer:
         lengths = norms(self.user_factors[:: len(self.user_factors) // 1000 + 1])
-        length = float(np.quantile(np.append(lengths, 0), 0.9)) or 1.0  # there may be no user
+        length = float(np.quantile([*lengths, 0], 0.9)) or 1.0  # there may be no user
         factors = self.item_factors
         if self.item_shifts is not None:
             factors = (factors + self.item_shifts).astype(np.float32)

@@ -280,7 +280,7 @@ def _remember(upload: Upload, names: Sequence[str | None], header: list[str] | N
     kept = [name[:200] if name else None for name in names]
     if upload.is_outcome:
         kept = ["outcome" if name == "rating" else name for name in kept]
-    rename = _renames(upload) | dict(zip(map(plain_name, header or ()), kept, strict=True))
+    rename = _renames(upload) | dict(zip(map(plain_name, header or ()), kept, strict=False))
     changed = [(old, new) for old, new in rename.items() if old and old != new]
     upload.settled |= {"columns": kept[:MAX_COLUMNS], "rename": dict(changed[-MAX_COLUMNS:])}
 
