@@ -13,7 +13,11 @@ PATIENCE = 120
 
 # Torch also lists cards that it has no code for, so each card is tested with a computation.
 _ASK_TORCH = """
-import json, torch
+import ctypes, json, os
+
+# Without NVIDIA's driver this fails at once, which spares the seconds that importing torch takes.
+ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+import torch
 
 def fault_of(card):
     try:

@@ -14,12 +14,12 @@ from typing import Any, get_args
 
 from pydantic import BaseModel
 
-from fairrec.criteria.exposure import Exposure
 from fairrec.monitoring.results import CheckSummary
 from fairrec.results import Accuracy, AuditResult, Finding, Gap, Interval, Validation
 from fairrec.spec import AuditSpec
 from fairrec_app.access import Caller
 from fairrec_app.reach import current_caller
+lazy from fairrec.criteria.exposure import Exposure
 
 WITHHELD = "withheld"
 NOTE = (

@@ -1,4 +1,4 @@
-"""The search for GPUs, against a stand-in for torch that fails as CUDA does."""
+"""The search for GPUs, against stand-ins for the driver and torch that fail as CUDA does."""
 
 import json
 import os
@@ -22,6 +22,16 @@ def ones(*shape, device):
         raise RuntimeError("no kernel image is available for execution on the device")
     return numpy.ones(shape)
 """
+DRIVER = """
+import ctypes, os, sys
+
+def load(name, *_, **__):
+    if os.environ["DRIVER"] == "missing":
+        raise OSError(f"{name}: cannot open shared object file")
+
+if sys.argv[0] == "-c" and "-P" in sys.orig_argv:  # the process that asks torch
+    ctypes.CDLL = load
+"""
 FIND = """
 from fairrec_app import gpus, logs
 logs.configure_logs()
@@ -30,10 +40,12 @@ print(gpus.find_gpus())
 
 
 @pytest.mark.parametrize(
-    ("driver", "found", "cause"), [("old", {}, "too old"), ("new", {"5": "B"}, "A: no kernel")]
+    ("driver", "found", "cause"),
+    [("missing", {}, "cannot open"), ("old", {}, "too old"), ("new", {"5": "B"}, "A: no kernel")],
 )
 def test_a_gpu_that_cannot_compute_is_left_out_and_the_log_says_why(tmp_path, driver, found, cause):
     (tmp_path / "torch.py").write_text(TORCH)
+    (tmp_path / "sitecustomize.py").write_text(DRIVER)
     (tmp_path / "torch-9.dist-info").mkdir()
     (tmp_path / "torch-9.dist-info/METADATA").write_text("Name: torch\nVersion: 9\n")
     paths = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))

@@ -85,7 +85,7 @@ class ListCorrection(Correction):
         if self.item_vectors is not None:
             parts = self.item_vectors[liked]
             summary = parts[:, :-1].sum(axis=0) / max(float(np.linalg.norm(parts[:, -1])), 1e-9)
-            vectors = np.append(summary, 1)[None]
+            vectors = np.append(summary, np.float64(1))[None]
         consent, fold = np.array([self.assumes_consent]), np.zeros(1, np.int8)
         return replace(self, consent=consent, user_vectors=vectors, fold=fold)
 

@@ -21,7 +21,7 @@ def as_text(cells: pa.Array) -> pa.Array:
             cells = pc.binary_join(cells.cast(pa.list_(pa.string())), "|")
         elif pa.types.is_floating(kind):
             values = cells.to_numpy(zero_copy_only=False)
-            whole = (np.abs(values) < 2.0**63) & (values == np.round(values))
+            whole = (np.abs(values) < np.float64(2**63)) & (values == np.round(values))
             digits = pa.array(np.where(whole, values, 0).astype(np.int64)).cast(pa.string())
             cells = pc.if_else(whole, digits, pa.array(values, from_pandas=True).cast(pa.string()))
         elif pa.types.is_decimal(kind):
