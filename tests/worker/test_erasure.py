@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fairrec.data.sample import write_sample
+from fairrec.monitoring import records
 from fairrec_app.store.jobs import Job
 from fairrec_worker.erasure import STORES
 from tests.servers import eventually
@@ -23,6 +24,7 @@ from tests.service import (
     new_stack,
     path_of,
     post_audit,
+    refusal,
     start_long_run,
 )
 
@@ -52,9 +54,10 @@ def traces(stack, user_id):
             content += str(pq.read_table(pa.BufferReader(content)).to_pydict()).encode()
         if user_id.encode() in content:
             found.append(file.name)
-    if hasattr(stack, "postgres"):
-        for (table,) in stack.sql("select tablename from pg_tables where schemaname = 'public'"):
-            found += [table] * (user_id in str(stack.sql(f"select * from {table}")))
+    for table in Job.metadata.tables:
+        found += [table] * (user_id in str(stack.sql(f"select * from {table}")))
+    for (rows,) in stack.sql("select rows from served_batches"):
+        found += ["served lists"] * (user_id in str(records.unpack(rows).to_pydict()))
     return found
 
 
@@ -105,13 +108,21 @@ def test_an_erased_user_is_left_nowhere_and_stays_away(own, small):
     conflict = f"user_id,gender\n{gone},F\n{gone},M\n"
     failed = api.wait(append(api, first, users=conflict))
     assert gone in failed["error"]["detail"]
+    api.put("/v1/aliases/live/monitor", json={"cron": None}).raise_for_status()
     assert fallback(api, "live", gone) is None
+    api.finish(api.post("/v1/aliases/live/checks"))
+    event = {"user_id": gone, "item_id": "job003", "rating": 5, "event_id": f"{gone}-1"}
+    posts = {"events": [event], "users": [{"user_id": gone, "age": 31, "allow_inference": False}]}
+    for subject, rows in posts.items():
+        api.post(f"{path_of(first)}/{subject}", json={subject: rows}).raise_for_status()
     assert stack.python("-c", KILLED_IN_MID_UPLOAD, gone).returncode == -signal.SIGKILL
     planted = {"users.parquet", "model.safetensors", "predictions.parquet", "cut.csv"}
+    planted |= {"lists.parquet", "changes", "withdrawals", "served lists"}
     assert planted | {f"{export['id']}.csv"} < set(traces(stack, gone))
     scores = {"pairs": [{"user_id": "u003", "item_id": "job001"}]}
     others_before = api.post("/v1/models/live/scores", json=scores).json()
 
+    fallback(api, "live", gone)  # a list that the API has not yet written
     waiting = append(api, second, interactions=f"{gone},job002,5,1800000000\n")
     receipt = api.finish(erase(api, second, gone))["receipt"]
 
@@ -138,6 +149,10 @@ def test_an_erased_user_is_left_nowhere_and_stays_away(own, small):
     assert again["files"]["interactions"]["erased_rows"] == files["interactions"].count(gone)
     assert api.wait(append(api, first, users=conflict))["state"] == "failed"
     api.finish(post_audit(api, first, predictions))
+    for subject, rows in posts.items():
+        assert api.post(f"{path_of(first)}/{subject}", json={subject: rows}).json()["erased"] == 1
+    assert fallback(api, "live", gone) == "unknown_user"
+    api.finish(api.post("/v1/aliases/live/checks"))
     eventually(lambda: not traces(stack, gone))
 
     lift = api.post("/v1/erasures/lift", json={"user_ids": [gone], "dataset_id": first["id"]})
@@ -171,9 +186,10 @@ def test_a_damaged_file_is_named_and_all_else_is_erased(own, small):
     dataset = api.upload(renamed(small, gone))
     cut, flipped, live = runs = [api.train(dataset, **QUICK) for _ in range(3)]
     api.put("/v1/aliases/shop", json={"run_id": live["id"], "reason": "a test"})
-    model, predictions = stack.files_of(cut)[0], stack.files_of(flipped)[1]
+    files = {(file.parts[-3], file.name): file for run in runs for file in stack.files_of(run)}
+    model = files[cut["id"], "model.safetensors"]
     model.write_bytes(model.read_bytes()[:-100])
-    flip_a_bit(predictions)
+    flip_a_bit(files[flipped["id"], "predictions.parquet"])
 
     failed = api.wait(erase(api, dataset, gone))
     assert failed["error"]["code"] == "erasure_incomplete"
@@ -187,6 +203,17 @@ def test_a_damaged_file_is_named_and_all_else_is_erased(own, small):
     receipt = api.finish(erase(api, dataset, gone))["receipt"]
     assert (receipt["users_found"], receipt["aliases"], receipt["damaged"]) == (1, ["shop"], [])
     assert traces(stack, gone) == []
+
+
+def test_a_model_that_could_not_be_erased_from_is_not_loaded(own, small):
+    (stack, api), gone = own, "dingo-6e02c7d1"
+    dataset = api.upload(renamed(small, gone))
+    run = api.train(dataset, **QUICK)
+    flip_a_bit(next(file for file in stack.files_of(run) if file.suffix == ".safetensors"))
+    assert api.wait(erase(api, dataset, gone))["receipt"]["damaged"] == [run["id"]]
+    reply = api.get(f"/v1/models/{run['id']}/recommendations", params={"user_id": gone})
+    api.delete(path_of(run)).raise_for_status()
+    assert refusal(reply) == (503, "model_unavailable")
 
 
 def test_an_erasure_reaches_other_datasets_only_when_told_to(own):

@@ -12,6 +12,7 @@ from sqlalchemy import select
 from fairrec.errors import FairrecError
 from fairrec.recommender import Recommender
 from fairrec_app import jobs
+from fairrec_app.damage import reading
 from fairrec_app.problems import DATABASE_DOWN, Problem
 from fairrec_app.serving.live import LiveUpdater
 from fairrec_app.serving.recent import BYTES_PER_ID
@@ -20,7 +21,7 @@ from fairrec_app.settings import settings
 from fairrec_app.store.aliases import Alias
 from fairrec_app.store.database import transaction
 from fairrec_app.store.events import Position, position
-from fairrec_app.store.runs import RunJob
+from fairrec_app.store.runs import MODEL_FILE, RunJob
 
 Version = tuple[str, int]
 """A run's id and the revision of its files."""
@@ -28,7 +29,9 @@ Version = tuple[str, int]
 
 def read_model(run_id: str) -> Recommender:
     try:
-        return Recommender.load(jobs.succeeded(RunJob, run_id).model_file)
+        run = jobs.succeeded(RunJob, run_id)
+        with reading(run, run.folder, [MODEL_FILE]):
+            return Recommender.load(run.model_file)
     except Problem:
         raise
     except (OSError, FairrecError) as error:
