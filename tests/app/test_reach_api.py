@@ -68,7 +68,7 @@ def requests_about(ids, method, path, operation, schemas):
             request["json"] = json.loads(filled(json.dumps(example)))
         elif form := content.get("multipart/form-data"):
             fields = schemas[form["schema"]["$ref"].rpartition("/")[2]]["properties"]
-            parts = {"interactions", "scores"} & fields.keys()
+            parts = {"interactions", "scores", "file"} & fields.keys()
             request["files"] = dict.fromkeys(parts, ("rows.csv", ROWS))
             request["data"] = {
                 n: filled(f["examples"][0]) for n, f in fields.items() if n == "spec"

@@ -31,7 +31,7 @@ def test_the_judged_lists_are_those_that_are_served(api, run):
     asked = {"user_id": "u0007", "k": 10}
     served = api.get(f"/v1/models/{run['id']}/recommendations", params=asked).json()
     own = lists.item_id[lists.user_id == "u0007"].tolist()
-    assert own == [item["item_id"] for item in served["results"][0]["items"]]
+    assert own == [item["item_id"] for item in served["items"]]
 
     exact = api.get(f"{path_of(run)}/lists?evaluation=test&format=parquet").content
     tested = pd.read_parquet(io.BytesIO(exact))

@@ -177,7 +177,8 @@ def test_files_and_their_folders_are_synced_before_the_commit_that_names_them(
     assert stack.command("backup", tmp_path / "backup").returncode == 0
     syncs = [json.loads(line) for line in (stack.home / "syncs").read_text().splitlines()]
 
-    assert len(files) == 2 * (3 + 2) + 1
+    # Two parts and a run before the erasure, of which it rewrites one part and the run; an export.
+    assert len(files) == (2 * 4 + 3) + (4 + 3) + 1
     for file in files:
         output = str(file.parent.relative_to(stack.home / "files"))
         in_time = {path for path, outputs in syncs if output not in outputs.values()}
@@ -211,7 +212,7 @@ class TestFaultsOfS3:
         assert api.wait(erase(api, dataset, "a"))["error"]["code"] == "erasure_incomplete"
         proxy.fault = lambda request: None
         assert api.finish(erase(api, dataset, "a"))["receipt"]["users_found"] == 1
-        assert len(s3.files.find("fairrec")) == 3
+        assert len({file.rpartition("/")[0] for file in s3.files.find("fairrec")}) == 1
 
     def test_deleting_also_drops_the_parts_that_a_killed_writer_sent(self, site):
         api, s3, _ = site

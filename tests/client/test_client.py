@@ -27,7 +27,7 @@ def test_dataframes_give_the_same_dataset_as_their_files(client, dataset, sample
     frames = {part: pd.read_csv(file) for part, file in sample_files.items()}
     frames["users"] = frames["users"].set_index("user_id")
     uploaded = client.wait(client.datasets.create(**frames))
-    ours = uploaded.profile.model_dump(exclude={"files"})
+    ours = uploaded.profile.model_dump(mode="json", exclude={"files"})
     assert ours == {name: value for name, value in dataset["profile"].items() if name != "files"}
 
 

@@ -85,5 +85,5 @@ def test_a_stored_dataset_trains_and_keeps_its_erased_user_out(upgraded, then):
     appended = upgraded.finish(upgraded.post(f"/v1/datasets/{latest}/versions", files=files))
     assert appended["profile"]["files"]["interactions"]["erased_rows"] == 1
     assert upgraded.train(appended, **FAIR, **QUICK)["result"]["data"]["users"] == 150
-    before = upgraded.get(f"/v1/datasets/{appended['previous_id']}").json()["profile"]
+    before = then["resources"][f"/v1/datasets/{appended['previous_id']}"]["profile"]
     assert_holds(appended["profile"], before | {"files": {}})

@@ -250,7 +250,7 @@ def test_no_job_is_lost_or_committed_twice(site):
     kept = {
         folder / "runs" / run["id"] / str(run["attempt"]) / name
         for run in done
-        for name in ("model.safetensors", "predictions.parquet")
+        for name in ("model.safetensors", "predictions.parquet", "lists.parquet")
     }
     eventually(lambda: {f for f in site.stack.files() if site.dataset["id"] not in f.parts} == kept)
 
