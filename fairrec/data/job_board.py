@@ -133,8 +133,9 @@ class JobBoard:
     def __post_init__(self) -> None:
         if self.items < NICHES:
             raise ValueError(f"The job board needs at least {NICHES} items.")
-        if self.end is None:
-            object.__setattr__(self, "end", int(time.time() * 1000) // DAY * DAY)
+        end = time.time() * 1000 // DAY * DAY if self.end is None else self.end
+        # The files give times in whole seconds.
+        object.__setattr__(self, "end", int(end) // 1000 * 1000)
 
     def dataset(self) -> Dataset:
         """The log, as `read_dataset` reads the files of `write`."""

@@ -172,3 +172,8 @@ def test_the_job_board_is_what_its_files_say_and_goes_on_from_there(tmp_path, mo
     assert events.timestamp.max() > board.end + 2 * DAY
     assert (dataset.available_from[events.item] <= events.timestamp).all()
     assert not (dataset.available_until[events.item] <= events.timestamp).any()
+
+
+def test_the_job_board_may_end_at_any_moment(tmp_path):
+    board = JobBoard(users=20, items=30, days=5, end=20_000 * DAY + 1234)
+    assert read_dataset(**board.write(tmp_path))[0].fingerprint == board.dataset().fingerprint
