@@ -82,7 +82,7 @@ def board(api, board_files):
 
 @pytest.fixture(scope="module")
 def board_run(api, board):
-    return api.train(board, "posterior", **FAIR)
+    return api.train(board, "posterior", **FAIR, accuracy_budget=0.05)
 
 
 @pytest.fixture
