@@ -46,6 +46,11 @@ def baseline_of(spec: AuditSpec, result: AuditResult) -> Evaluation | None:
     return result.baseline if corrected and isinstance(result, RunResult) else None
 
 
+def is_left_uncorrected(result: AuditResult) -> bool:
+    """Corrections were tried, and none was chosen."""
+    return isinstance(result, RunResult) and result.chosen.get("strength") == 0
+
+
 def columns_name(columns: list[str]) -> str:
     return " \N{MULTIPLICATION SIGN} ".join(columns)
 
@@ -171,7 +176,8 @@ class Statement:
 
     @property
     def before(self) -> str | None:
-        if not (baseline := baseline_of(self.spec, self.result)):
+        baseline = baseline_of(self.spec, self.result)
+        if not baseline or is_left_uncorrected(self.result):
             return None
         then = baseline.requirements[self.index]
         figures = [f"the gap was {self.scale.gap(then.gap.estimate)}"] * bool(then.tolerance)

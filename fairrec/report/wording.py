@@ -6,7 +6,7 @@ from typing import Literal
 
 from fairrec import registry
 from fairrec.registry import criterion_class
-from fairrec.report.statements import baseline_of, columns_name, statements
+from fairrec.report.statements import baseline_of, columns_name, is_left_uncorrected, statements
 from fairrec.results import Accuracy, AuditResult, Evaluation, Gap, Measure, RunResult, UserCounts
 from fairrec.spec import OUTSIDE, AuditSpec, Criterion, Method, RunSpec
 
@@ -115,12 +115,14 @@ def headline(spec: AuditSpec, result: AuditResult) -> str:
         }[result.decisive.verdict]
     if counts["pass"] == counts.total():
         return f"{subject} meets each of the {counts.total()} fairness requirements."
-    return (
-        f"{subject} meets {counts['pass'] or 'none'} of the {counts.total()} fairness "
-        "requirements."
-        + f" It fails {counts['fail']}." * bool(counts["fail"])
-        + f" For {counts['inconclusive']}, the data cannot tell." * bool(counts["inconclusive"])
-    )
+    of_all = f"of the {counts.total()} fairness requirements"
+    unclear = f" For {counts['inconclusive']}, the data cannot tell." * bool(counts["inconclusive"])
+    if counts["pass"]:
+        failed = f" It fails {counts['fail']}." * bool(counts["fail"])
+        return f"{subject} meets {counts['pass']} {of_all}.{failed}{unclear}"
+    if counts["fail"]:
+        return f"{subject} fails {counts['fail'] if unclear else 'each'} {of_all}.{unclear}"
+    return f"The data cannot tell whether {model} meets any {of_all}."
 
 
 def tested(spec: AuditSpec, result: AuditResult) -> str:
@@ -231,8 +233,12 @@ def what_changed(spec: AuditSpec, result: AuditResult) -> str:
     baseline, test = baseline_of(spec, result), result.test
     if not (baseline and isinstance(result, RunResult)):
         return "Nothing. The model was measured as it is, and no correction was applied."
-    if result.chosen.get("strength") == 0:
-        return "Nothing. The model already passed in trials, or no affordable correction helped."
+    if is_left_uncorrected(result):
+        if result.decisive.verdict == "pass":
+            return "Nothing. The model passes as it is, and no correction was applied."
+        if any(finding.budget_needed for finding in result.decisive.requirements):
+            return "Nothing. The corrections that helped would cost more accuracy than was allowed."
+        return "Nothing. In trials the model already passed, or no affordable correction helped."
     sentences = [f"fairrec corrected the model's {test.covers} to bring the groups closer."]
     if cost := change(test, baseline, main_metric(result)):
         sentences.append(f"Its accuracy, measured on rows that it did not learn from, is {cost}.")

@@ -162,6 +162,39 @@ def test_page_one_defines_its_terms():
         assert re.search(rf"{term} (is|compares) ", text), term
 
 
+@pytest.mark.parametrize(
+    ("verdict", "needed", "why"),
+    [
+        ("pass", None, "passes as it is"),
+        ("fail", 0.1, "would cost more accuracy than was allowed"),
+        ("fail", None, "no affordable correction helped"),
+    ],
+)
+def test_a_model_that_was_left_as_it_is_has_no_before_and_after(verdict, needed, why):
+    spec, result = findings(verdict=verdict)
+    result.chosen["strength"] = 0
+    result.test.requirements[0].budget_needed = needed
+    text = page_one(spec, result)
+    assert why in text.partition("What changed")[2]
+    assert "Before the correction" not in text
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "words"),
+    [
+        (["fail", "pass"], "The model meets 1 of the 2 fairness requirements. It fails 1."),
+        (["fail", "fail"], "The model fails each of the 2 fairness requirements."),
+        (["fail", "inconclusive"], "fails 1 of the 2 fairness requirements. For 1, the data"),
+        (["inconclusive"] * 2, "The data cannot tell whether the model meets any of the 2"),
+    ],
+)
+def test_the_headline_does_not_count_an_open_requirement_as_unmet(verdicts, words):
+    spec, result = findings(verdict=verdicts[0])
+    [finding] = result.test.requirements
+    result.test.requirements = [finding.model_copy(update={"verdict": each}) for each in verdicts]
+    assert words in wording.headline(spec, result)
+
+
 def test_no_two_sentences_run_together():
     spec, result = findings()
     result.served = result.test.model_copy()
