@@ -2,7 +2,9 @@
 // unfinished jobs current, sends forms without losing what they hold, and adds and removes a
 // form's requirements.
 
+const FIRST_REFRESH_MILLISECONDS = 200;
 const REFRESH_MILLISECONDS = 1000;
+const NAVIGATION_MILLISECONDS = 10_000;
 const PREVIEW_BYTES = 256 * 1024;
 const NEWLINE = 10;
 const LEAVING = Symbol();
@@ -11,9 +13,16 @@ const LEAVING = Symbol();
 let hasTyped = false;
 addEventListener("input", ({ target }) => (hasTyped ||= target.form?.method === "post"));
 
+// Nor while the next page is on its way, as that would cancel it. This wears off, because a
+// download starts in the same way and leaves the page in place.
+let leftAt = -Infinity;
+addEventListener("beforeunload", () => (leftAt = Date.now()));
+const mayReload = () => !hasTyped && Date.now() - leftAt > NAVIGATION_MILLISECONDS;
+
 // Swap each element marked data-live for its twin in a fresh copy of the page. One without a twin
-// means that the page has changed its shape, as when a job ends.
-async function refresh() {
+// means that the page has changed its shape, as when a job ends. Many jobs end at once, so the
+// first pauses are short.
+async function refresh(pause) {
   const live = document.querySelectorAll("[data-live]");
   const response = live.length && !document.hidden && (await fetch(location.href).catch(() => null));
   if (response && response.status < 500) {
@@ -21,7 +30,7 @@ async function refresh() {
     const fresh = !response.redirected && (await parsed(response).catch(() => null));
     for (const element of fresh ? live : []) {
       const twin = fresh.getElementById(element.id);
-      if (!twin && hasTyped) continue;
+      if (!twin && !mayReload()) continue;
       if (!twin) return location.reload();
       if (twin.isEqualNode(element)) continue;
       const focused = element.contains(document.activeElement);
@@ -29,9 +38,9 @@ async function refresh() {
       if (focused) twin.querySelector("a")?.focus();
     }
   }
-  setTimeout(refresh, REFRESH_MILLISECONDS);
+  setTimeout(refresh, pause, Math.min(2 * pause, REFRESH_MILLISECONDS));
 }
-setTimeout(refresh, REFRESH_MILLISECONDS);
+setTimeout(refresh, FIRST_REFRESH_MILLISECONDS, 2 * FIRST_REFRESH_MILLISECONDS);
 
 async function parsed(response) {
   return new DOMParser().parseFromString(await response.text(), "text/html");
