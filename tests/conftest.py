@@ -17,6 +17,10 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "one_stack: left out of `--stack servers`")
+
+
 def pytest_collection_modifyitems(config, items):
     """On the second stack, leave out the tests for which it makes no difference."""
     if config.getoption("stack") != "embedded":
@@ -24,7 +28,9 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [
             item
             for item in items
-            if "stack_kind" in item.fixturenames and item.path.name != "test_docs.py"
+            if "stack_kind" in item.fixturenames
+            and item.path.name != "test_docs.py"
+            and not item.get_closest_marker("one_stack")
         ]
 
 

@@ -1,5 +1,6 @@
 """Real PostgreSQL, Redis and S3 servers on free loopback ports, and helpers to wait on them."""
 
+import atexit
 import http.client
 import json
 import os
@@ -11,6 +12,7 @@ import tempfile
 import threading
 import time
 from contextlib import closing
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -110,6 +112,18 @@ def self_signed(folder):
     return certificate, key
 
 
+@cache
+def empty_cluster(user):
+    """Made once, since a copy is much quicker than `initdb`."""
+    initdb = [program("initdb"), "--no-sync", "-A", "trust", "-U", "fairrec", "-E", "UTF8"]
+    folder = Path(tempfile.mkdtemp(prefix="fairrec-test-"))
+    atexit.register(shutil.rmtree, folder)
+    if user:
+        shutil.chown(folder, user)
+    subprocess.run([*initdb, "data"], cwd=folder, user=user, check=True, capture_output=True)
+    return folder / "data"
+
+
 class Postgres(Server):
     stop_signal = signal.SIGQUIT  # a crash: the next start recovers from the journal
     user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
@@ -127,10 +141,8 @@ class Postgres(Server):
         if not (self.folder / "data").exists():
             if self.user:
                 shutil.chown(self.folder, self.user)
-            initdb = [program("initdb"), "--no-sync", "-A", "trust", "-U", "fairrec", "-E", "UTF8"]
-            subprocess.run(
-                [*initdb, "data"], cwd=self.folder, user=self.user, check=True, capture_output=True
-            )
+            copy = ["cp", "-Rp", empty_cluster(self.user), "data"]
+            subprocess.run(copy, cwd=self.folder, user=self.user, check=True)
         options = ["-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-F"]
         return [program("postgres"), "-D", "data", *options]
 

@@ -17,6 +17,8 @@ from fairrec_app.processes import spawn, stop
 from tests.servers import Postgres, Redis, eventually
 
 TEST_ENV = {"FAIRREC_DEBUG": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+NO_WORKER = {"FAIRREC_BROKER_URL": "memory://"}
+"""With a broker, the API starts no worker of its own."""
 
 FAIR = {"attribute": "gender", "assume_consent": True}
 QUICK = {"model": {"factors": 4, "regularisation": 3, "max_steps": 10}}

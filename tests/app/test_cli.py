@@ -19,7 +19,9 @@ from fairrec_app.cli.terminal import text
 from fairrec_app.launch import free_port
 from fairrec_app.processes import spawn, stop
 from tests.servers import eventually
-from tests.service import TEST_ENV
+from tests.service import NO_WORKER, TEST_ENV
+
+pytestmark = pytest.mark.one_stack
 
 FAIR = ["--attribute", "gender", "--assume-consent"]
 HOSTILE = "[red]x[/blue] :smile: \x1b]0;title\x07\u202e"
@@ -70,6 +72,7 @@ def test_the_demo_needs_no_service_and_serve_then_shows_its_runs(tmp_path):
     shown = fairrec("demo")
     assert all(words in shown for words in ("rho, F", "rho, M", "For u0001"))
 
+    env |= NO_WORKER
     server = spawn("fairrec_app.cli", "serve", "--port", 0, env=env, stderr=subprocess.DEVNULL)
     try:
         eventually(lambda: announced_url(tmp_path))

@@ -7,10 +7,9 @@ import psycopg
 import pytest
 
 from tests.servers import Postgres, RedisOverTls, Server, eventually, program, self_signed
-from tests.service import Api, Stack, refusal
+from tests.service import NO_WORKER, Api, Stack, refusal
 
 KEY = {"name": "a test", "scope": "score"}
-NO_WORKER = {"FAIRREC_BROKER_URL": "memory://"}
 
 
 @pytest.fixture(scope="module")

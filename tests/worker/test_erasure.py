@@ -110,7 +110,7 @@ def test_an_erased_user_is_left_nowhere_and_stays_away(own, small):
     assert gone in failed["error"]["detail"]
     api.put("/v1/aliases/live/monitor", json={"cron": None}).raise_for_status()
     assert fallback(api, "live", gone) is None
-    api.finish(api.post("/v1/aliases/live/checks"))
+    check = api.finish(api.post("/v1/aliases/live/checks"))
     event = {"user_id": gone, "item_id": "job003", "rating": 5, "event_id": f"{gone}-1"}
     posts = {"events": [event], "users": [{"user_id": gone, "age": 31, "allow_inference": False}]}
     for subject, rows in posts.items():
@@ -142,7 +142,7 @@ def test_an_erased_user_is_left_nowhere_and_stays_away(own, small):
     assert set(receipt["runs"]) == set(receipt["retrain"]) == {run["id"] for run in runs}
     assert (receipt["users_found"], receipt["aliases"]) == (1, ["live"])
     listed = receipt["exports"] + receipt["audits"] + receipt["errors"]
-    assert listed == [export["id"], audit["id"], failed["id"]]
+    assert listed == [export["id"], audit["id"], check["id"], failed["id"]]
 
     again = api.finish(append(api, first, **files))["profile"]
     assert again["users"] == 299
@@ -165,7 +165,7 @@ def test_a_run_in_flight_starts_again_only_once_and_ends_without_the_users(own, 
     files = {part: text.replace("u003,", f"{second},") for part, text in small.items()}
     dataset = api.upload(renamed(files, first))
     earlier = api.train(dataset, **QUICK)
-    run = start_long_run(api, dataset, steps=6000)
+    run = start_long_run(api, dataset, steps=3000)
     assert api.finish(erase(api, dataset, first))["receipt"]["restarted"] == [run["id"]]
     eventually(lambda: api.read(run)["stage"] == "method")
     attempt = api.read(run)["attempt"]
