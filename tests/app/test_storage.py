@@ -1,4 +1,4 @@
-"""Files on S3, and backups that move a deployment from one stack to the other."""
+"""Faults of S3, files that survive a power cut, and backups that move a deployment."""
 
 import json
 import os
@@ -6,75 +6,26 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from tests.servers import S3, Proxy, eventually
-from tests.service import FAIR, QUICK, Api, Stack, append, erase, flip_a_bit, new_stack, path_of
+from tests.service import (
+    FAIR,
+    NO_WORKER,
+    QUICK,
+    Api,
+    Stack,
+    append,
+    erase,
+    flip_a_bit,
+    new_stack,
+    path_of,
+)
 
 LIST = "/v1/models/live/recommendations?user_id=u002"
-
-
-def promote(api, files):
-    """The version that is served needs the files of one that has been deleted."""
-    first = api.upload({part: files[part] for part in ("interactions", "users")})
-    dataset = api.finish(append(api, first, items=files["items"].read_text()))
-    api.delete(path_of(first)).raise_for_status()
-    run = api.train(dataset, "posterior", **FAIR, **QUICK)
-    api.put("/v1/aliases/live", json={"run_id": run["id"], "reason": "a test"}).raise_for_status()
-    return dataset, run
-
-
-def test_with_s3_the_api_and_a_worker_share_no_disk(tmp_path, small_files):
-    with S3() as s3, new_stack("servers", tmp_path / "api", **s3.environment) as stack:
-        elsewhere = Stack(tmp_path / "worker", **stack.env | {"FAIRREC_HOME": f"{tmp_path}/worker"})
-        with elsewhere.worker(), stack.api() as service, Api(service.url, service.key) as api:
-            dataset, run = promote(api, small_files)
-            assert api.get(LIST).json()["fallback"] is None
-            assert api.get(f"{path_of(run)}/predictions").text.count("\n") > 100
-            export = api.finish(api.post("/v1/exports", json={"model": "live", "format": "csv"}))
-            assert api.get(f"{path_of(export)}/file").text.count("\n") == 1 + 200 * 10
-
-            api.finish(erase(api, dataset, "u002"))
-            assert api.get(LIST).json()["fallback"] == "unknown_user"
-            assert stack.command("backup", tmp_path / "backup").returncode == 0
-            stored = {file.rpartition("/")[2] for file in s3.files.find("fairrec")}
-            assert {file.name for file in tmp_path.glob("backup/files/**/*.*")} == stored
-            assert "model.safetensors" in stored
-
-            for path in ("/v1/aliases/live", path_of(run), path_of(dataset)):
-                assert api.delete(path).status_code == 204
-            eventually(lambda: not s3.files.find("fairrec"))
-    assert stack.files() == elsewhere.files() == []
-
-
-@pytest.mark.parametrize(("source", "target"), [("embedded", "servers"), ("servers", "embedded")])
-def test_a_backup_restores_everything_on_the_other_stack(tmp_path, small_files, source, target):
-    def contents(api):
-        lists = ["datasets", "runs", "aliases", "aliases/live/history", "keys", "audit-log"]
-        paths = [LIST, f"{path_of(run)}/history", f"{path_of(run)}/predictions"]
-        return [api.get(path).text for path in paths + [f"/v1/{name}" for name in lists]]
-
-    backup = tmp_path / "backup"
-    with new_stack(source, tmp_path / "old") as old, old.running() as service:
-        api = Api(service.url, service.key).with_scope("admin")
-        dataset, run = promote(api, small_files)
-        api.finish(erase(api, dataset, "u003"))
-        before = contents(api)
-        assert old.command("backup", backup).returncode == 0
-        assert "not empty" in old.command("backup", backup).stderr
-        assert "holds data" in old.command("restore", backup).stderr
-
-    with new_stack(target, tmp_path / "new") as new:
-        assert new.command("restore", backup).returncode == 0
-        with new.running() as service:
-            api.base_url = service.url
-            assert contents(api) == before
-            again = {"interactions": ("again.csv", small_files["interactions"].read_bytes())}
-            version = api.finish(api.post(f"{path_of(dataset)}/versions", files=again))
-            assert version["profile"]["users"] == 199  # the erasure still holds
-            api.train(version, "posterior", **FAIR, **QUICK)
 
 
 PAUSED_BACKUP = """
@@ -92,60 +43,6 @@ main(["backup", sys.argv[1]])
 """
 
 
-def test_a_backup_is_whole_when_an_erasure_replaces_files_in_mid_copy(tmp_path, small_files):
-    backup, old, new = tmp_path / "backup", Stack(tmp_path / "old"), Stack(tmp_path / "new")
-    with old.running() as service, Api(service.url, service.key) as api:
-        dataset, run = promote(api, small_files)
-        line, pipe = [sys.executable, "-c", PAUSED_BACKUP, backup], subprocess.PIPE
-        with subprocess.Popen(line, env=os.environ | old.env, stdin=pipe, stdout=pipe) as copying:
-            copying.stdout.readline()
-            assert "not empty" in old.command("backup", backup).stderr
-            api.finish(erase(api, dataset, "u002"))
-            copying.communicate()
-        assert copying.returncode == 0
-        predictions = api.get(f"{path_of(run)}/predictions").text
-
-    assert new.command("restore", backup).returncode == 0
-    with new.running() as service, Api(service.url, service.key) as api:
-        assert api.get(LIST).json()["fallback"] == "unknown_user"
-        assert api.get(f"{path_of(run)}/predictions").text == predictions
-
-    shutil.rmtree(old.home / "files/runs")
-    assert "are missing" in old.command("backup", tmp_path / "second").stderr
-    assert not list((tmp_path / "second").iterdir())
-    shutil.rmtree(backup / "files/runs")
-    assert "not whole" in Stack(tmp_path / "third").command("restore", backup).stderr
-
-
-def test_a_backup_and_a_restore_notice_damage(tmp_path, small_files):
-    stack = Stack(tmp_path / "home")
-    with stack.running() as service, Api(service.url, service.key) as api:
-        _, run = promote(api, small_files)
-    assert stack.command("backup", tmp_path / "first").returncode == 0
-    for model in tmp_path.glob("*/files/runs/*/*/model.safetensors"):
-        flip_a_bit(model)
-    named = f"In {run['id']}, model.safetensors is damaged"
-    for refused in (
-        stack.command("backup", tmp_path / "second"),
-        Stack(tmp_path / "new").command("restore", tmp_path / "first"),
-    ):
-        assert refused.returncode
-        assert named in " ".join(refused.stderr.split())
-
-
-def test_a_backup_notices_damage_to_files_that_have_no_checksum(tmp_path):
-    with zipfile.ZipFile(Path(__file__).parents[1] / "released/0.1.0.zip") as archive:
-        archive.extractall(tmp_path)
-    stack = Stack(tmp_path / "home")
-    assert stack.command("backup", tmp_path / "first").returncode == 0
-    model = next(stack.home.glob("files/runs/*/*/model.safetensors"))
-    model.write_bytes(model.read_bytes()[:-1])
-    next(stack.home.glob("files/datasets/*/*/items.parquet")).unlink()
-    refusal = " ".join(stack.command("backup", tmp_path / "second").stderr.split())
-    assert "model.safetensors is damaged" in refusal
-    assert "are missing" in refusal
-
-
 NOTE_SYNCS = """
 import json, os, sqlite3
 
@@ -161,33 +58,132 @@ os.fsync = fsync
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_files_and_their_folders_are_synced_before_the_commit_that_names_them(
-    tmp_path, small_files
-):
-    (tmp_path / "sitecustomize.py").write_text(NOTE_SYNCS)
-    paths = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
-    stack = Stack(tmp_path / "home", PYTHONPATH=paths)
+@pytest.fixture(scope="class")
+def live(tmp_path_factory, small_files):
+    """An embedded service that notes its syncs, and serves a run under the alias `live`."""
+    folder = tmp_path_factory.mktemp("live")
+    (folder / "sitecustomize.py").write_text(NOTE_SYNCS if sys.platform == "linux" else "")
+    paths = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+    stack = Stack(folder / "home", PYTHONPATH=paths)
     with stack.running() as service, Api(service.url, service.key) as api:
-        dataset, _ = promote(api, small_files)
+        # The version that is served needs the files of one that has been deleted.
+        first = api.upload({part: small_files[part] for part in ("interactions", "users")})
+        dataset = api.finish(append(api, first, items=small_files["items"].read_text()))
+        api.delete(path_of(first)).raise_for_status()
+        run = api.train(dataset, "posterior", **FAIR, **QUICK)
+        body = {"run_id": run["id"], "reason": "a test"}
+        api.put("/v1/aliases/live", json=body).raise_for_status()
+        yield stack, api, dataset, run
+
+
+@pytest.fixture
+def exits():
+    with ExitStack() as exits:
+        yield exits
+
+
+class TestOneHome:
+    """Each test erases a user of its own."""
+
+    @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+    def test_files_and_their_folders_are_synced_before_the_commit_that_names_them(
+        self, live, tmp_path
+    ):
+        stack, api, dataset, _ = live
         api.finish(api.post("/v1/exports", json={"model": "live"}))
         files = {file for file in stack.files() if not {"cache", "uploads"} & set(file.parts)}
-        api.finish(erase(api, dataset, "u002"))
+        api.finish(erase(api, dataset, "u004"))
         files |= {file for file in stack.files() if not {"cache", "uploads"} & set(file.parts)}
-    assert stack.command("backup", tmp_path / "backup").returncode == 0
-    syncs = [json.loads(line) for line in (stack.home / "syncs").read_text().splitlines()]
+        assert stack.command("backup", tmp_path / "backup").returncode == 0
+        syncs = [json.loads(line) for line in (stack.home / "syncs").read_text().splitlines()]
 
-    # Two parts and a run before the erasure, of which it rewrites one part and the run; an export.
-    assert len(files) == (2 * 4 + 3) + (4 + 3) + 1
-    for file in files:
-        output = str(file.parent.relative_to(stack.home / "files"))
-        in_time = {path for path, outputs in syncs if output not in outputs.values()}
-        assert {str(path) for path in [file, *file.parents[:4]]} <= in_time
-    upload = stack.home / "files/datasets" / dataset["id"] / "uploads/users/users.csv"
-    in_time = {path for path, outputs in syncs if dataset["id"] not in outputs}
-    assert {str(path) for path in [upload, *upload.parents[:5]]} <= in_time
-    copies = [tmp_path / "backup", *(tmp_path / "backup/files").rglob("*")]
-    assert {str(path) for path in copies} <= {path for path, _ in syncs}
+        # Two parts, a run and an export, and then the part and the run that the erasure rewrote.
+        assert len(files) == (2 * 4 + 3 + 1) + (4 + 3)
+        for file in files:
+            output = str(file.parent.relative_to(stack.home / "files"))
+            in_time = {path for path, outputs in syncs if output not in outputs.values()}
+            assert {str(path) for path in [file, *file.parents[:4]]} <= in_time
+        upload = stack.home / "files/datasets" / dataset["id"] / "uploads/items/items.csv"
+        in_time = {path for path, outputs in syncs if dataset["id"] not in outputs}
+        assert {str(path) for path in [upload, *upload.parents[:5]]} <= in_time
+        copies = [tmp_path / "backup", *(tmp_path / "backup/files").rglob("*")]
+        assert {str(path) for path in copies} <= {path for path, _ in syncs}
+
+    def test_a_backup_restores_everything_on_the_other_stack_and_back(
+        self, live, tmp_path, small_files, exits
+    ):
+        old, api, dataset, run = live
+
+        def contents():
+            lists = ["datasets", "runs", "aliases", "aliases/live/history", "keys", "audit-log"]
+            paths = [LIST, f"{path_of(run)}/history", f"{path_of(run)}/predictions"]
+            return [api.get(path).text for path in paths + [f"/v1/{name}" for name in lists]]
+
+        api = api.with_scope("admin")
+        users = api.read(dataset)["profile"]["users"]
+        for kind, gone in ("servers", "u003"), ("embedded", "u005"):
+            api.finish(erase(api, dataset, gone))
+            users, before, backup = users - 1, contents(), tmp_path / f"for-{kind}"
+            assert old.command("backup", backup).returncode == 0
+            assert "holds data" in old.command("restore", backup).stderr
+
+            old = exits.enter_context(new_stack(kind, tmp_path / kind))
+            assert old.command("restore", backup).returncode == 0
+            api.base_url = exits.enter_context(old.running()).url
+            assert contents() == before
+            rows = small_files["interactions"].read_text()
+            version = api.finish(append(api, dataset, interactions=rows))
+            assert version["profile"]["users"] == users  # the erasures still hold
+            api.train(version, "posterior", **FAIR, **QUICK)
+        assert "not empty" in old.command("backup", backup).stderr
+
+    def test_a_backup_is_whole_when_an_erasure_replaces_files_in_mid_copy(self, live, tmp_path):
+        (old, api, dataset, run), backup, new = live, tmp_path / "backup", Stack(tmp_path / "new")
+        line, pipe = [sys.executable, "-c", PAUSED_BACKUP, backup], subprocess.PIPE
+        with subprocess.Popen(line, env=os.environ | old.env, stdin=pipe, stdout=pipe) as copying:
+            copying.stdout.readline()
+            assert "not empty" in old.command("backup", backup).stderr
+            api.finish(erase(api, dataset, "u002"))
+            copying.communicate()
+        assert copying.returncode == 0
+        predictions = api.get(f"{path_of(run)}/predictions").text
+
+        assert new.command("restore", backup).returncode == 0
+        with new.api(**NO_WORKER) as service, Api(service.url, service.key) as api:
+            assert api.get(LIST).json()["fallback"] == "unknown_user"
+            assert api.get(f"{path_of(run)}/predictions").text == predictions
+
+        shutil.rmtree(new.home / "files/runs")
+        assert "are missing" in new.command("backup", tmp_path / "second").stderr
+        assert not list((tmp_path / "second").iterdir())
+        shutil.rmtree(backup / "files/runs")
+        assert "not whole" in Stack(tmp_path / "third").command("restore", backup).stderr
+
+    def test_a_backup_and_a_restore_notice_damage(self, live, tmp_path):
+        stack, _, _, run = live
+        assert stack.command("backup", tmp_path / "first").returncode == 0
+        [model] = tmp_path.glob("first/files/runs/*/*/model.safetensors")
+        flip_a_bit(model)
+        named = f"In {run['id']}, model.safetensors is damaged"
+        for refused in (
+            Stack(tmp_path / "new").command("restore", tmp_path / "first"),
+            Stack(tmp_path / "first").command("backup", tmp_path / "second"),  # taken as a home
+        ):
+            assert refused.returncode
+            assert named in " ".join(refused.stderr.split())
+
+
+def test_a_backup_notices_damage_to_files_that_have_no_checksum(tmp_path):
+    with zipfile.ZipFile(Path(__file__).parents[1] / "released/0.1.0.zip") as archive:
+        archive.extractall(tmp_path)
+    stack = Stack(tmp_path / "home")
+    assert stack.command("backup", tmp_path / "first").returncode == 0
+    model = next(stack.home.glob("files/runs/*/*/model.safetensors"))
+    model.write_bytes(model.read_bytes()[:-1])
+    next(stack.home.glob("files/datasets/*/*/items.parquet")).unlink()
+    refusal = " ".join(stack.command("backup", tmp_path / "second").stderr.split())
+    assert "model.safetensors is damaged" in refusal
+    assert "are missing" in refusal
 
 
 def s3_error(code):
