@@ -33,6 +33,7 @@ _BY_CODE = {
 }
 _ABOVE = "above the file's first rows"
 _PHRASES = {
+    r"skip it with (the option )?`rename`": f"choose “Left out” for it {_ABOVE}",
     r"with the option `rename`, or `columns` for a file with no header": _ABOVE,
     r"Use the option `rename`": f"Say which column is which {_ABOVE}",
     r"(name the columns in|use) the option `(columns|rename)`( instead of `columns`)?": (

@@ -45,9 +45,8 @@ async def try_rerank(request: Request, api: CurrentApi, model: ModelName, form: 
     ranked = sorted(sent, key=lambda each: -each.get("score", 0))
     before = {each["item_id"]: place for place, each in enumerate(ranked, 1)}
     run = await api.find(f"/runs/{model}")
-    return await render(
-        request, "rerank.html", form, model=model, job=run, answer=answer, before=before
-    )
+    shown = {"answer": answer, "before": before, "has_scores": "score" in ranked[0]}
+    return await render(request, "rerank.html", form, model=model, job=run, **shown)
 
 
 def _candidates(form: Values) -> list[Json]:

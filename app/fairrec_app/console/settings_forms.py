@@ -47,7 +47,6 @@ class SettingsForm:
     spec: type[AuditSpec]
     names: tuple[str, ...]
     """Its fields, besides the requirements and the name."""
-    has_scores: bool = False
 
     def read(self, values: Values, dataset_id: str | None) -> Json:
         """The request. `kept` holds an earlier job's settings that the form has no field for."""
@@ -104,8 +103,8 @@ class SettingsForm:
     def _likely(self, profile: Json) -> Values:
         attribute = likely_attribute(profile)
         values = {"attribute": attribute, "method": "posterior" if attribute else "mf"}
-        # What suits a file of scores is known only once it has been read.
-        return values | ({"criterion": "exposure"} if attribute and not self.has_scores else {})
+        # What suits an audit is known only once its file has been read.
+        return values | ({"criterion": "exposure"} if attribute and self.spec is RunSpec else {})
 
     def _repeat(self, job: Json, profile: Profile) -> tuple[Values, Json]:
         """The form's values for a job's settings, and the settings that it has no field for."""
@@ -172,6 +171,6 @@ async def dataset_for_form(api: Api, dataset_id: str | None) -> Json:
     return newest
 
 
-AUDIT = SettingsForm("new_audit.html", AuditSpec, _JUDGING, has_scores=True)
-OUTSIDE_RUN = SettingsForm("new_outside_run.html", RunSpec, _CORRECTING, has_scores=True)
+AUDIT = SettingsForm("new_audit.html", AuditSpec, _JUDGING)
+OUTSIDE_RUN = SettingsForm("new_outside_run.html", RunSpec, _CORRECTING)
 RUN = SettingsForm("new_run.html", RunSpec, _TRAINING)
