@@ -13,9 +13,13 @@ OFFLINE = [
     "--disable-sync",
 ]
 PATIENCE_MS = 180_000
-UNLABELLED = """[...document
-    .querySelectorAll("input:not([type=hidden], [hidden]), select, textarea")]
-    .filter(field => !field.labels.length && !field.ariaLabel).map(field => field.name)"""
+INSPECTION = """({
+    unlabelled: [...document
+        .querySelectorAll("input:not([type=hidden], [hidden]), select, textarea")]
+        .filter(field => !field.labels.length && !field.ariaLabel).map(field => field.name),
+    fits: document.documentElement.scrollWidth <= innerWidth,
+    alerts: [...document.querySelectorAll("[role=alert]")].map(alert => alert.innerText),
+})"""
 API_TALK = re.compile(
     r"Unprocessable|Conflict|Input should|should match|\^\[|/v1/|[{}]|\b[a-z]+_[0-9a-f]{19}\b"
     r"|\b(assume_consent|user_ids|dataset_id|rename|min_ratio|accuracy_budget|event_weights)\b"
@@ -25,9 +29,10 @@ API_TALK = re.compile(
 
 def check_page(page):
     page.wait_for_load_state()
-    assert page.evaluate(UNLABELLED) == []
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), page.url
-    for message in page.get_by_role("alert").all_inner_texts():
+    found = page.evaluate(INSPECTION)
+    assert found["unlabelled"] == []
+    assert found["fits"], page.url
+    for message in found["alerts"]:
         assert not API_TALK.search(message), message
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from tests.app.browsing import API_TALK
 from tests.app.html_pages import Page, message_of
-from tests.service import Api, path_of
+from tests.service import QUICK, Api, path_of
 
 GENDER = {"attribute": "gender", "assume_consent": "true"}
 
@@ -292,12 +292,12 @@ def test_markup_stays_text_on_every_page(console, api):
     added = {"items": (file_name, as_csv([marked("h"), "b"], [(1, 2)]))}
     append = f"/console/datasets/new?previous={dataset['id']}"
     failed = api.wait(made_by(api, console.post(append, files=added)))
-    run = api.train(dataset, "posterior", attribute=column, name=marked("r"))
+    run = api.train(dataset, "posterior", attribute=column, name=marked("r"), **QUICK)
     scores = {"scores": (file_name, console.get(f"{page_of(run)}/predictions").content)}
     audit_form = f"/console/audits/new?dataset_id={dataset['id']}"
     audit = made_by(api, console.post(audit_form, data={"attribute": column}, files=scores))
     grid = {"attribute": [column, [column]], "method": ["mf"]}
-    request = {"base": {"dataset_id": dataset["id"]}, "grid": grid, "name": marked("e")}
+    request = {"base": {"dataset_id": dataset["id"], **QUICK}, "grid": grid, "name": marked("e")}
     experiment = api.finish(api.post("/v1/experiments", json=request))
     api.finish(audit)
     console.post(f"{page_of(run)}/promote", data={"new_alias": "marked", "reason": marked("p")})

@@ -16,8 +16,8 @@ from tests.app.browsing import download, fill, follow, press, refused, sign_in, 
 from tests.servers import program
 from tests.service import FAIR, QUICK, Api, append, fallback, new_stack, path_of
 
-LISTS = FAIR | {"objective": "ranking", "tolerance": 0.9}
-QUICK_LISTS = LISTS | {"model": {"kind": "factors", "factors": 4, "regularisation": 3}}
+QUICK_MODEL = QUICK["model"] | {"kind": "factors", "confidence": 1, "popularity_penalty": 0}
+QUICK_LISTS = FAIR | {"objective": "ranking", "tolerance": 0.9, "model": QUICK_MODEL}
 
 
 @pytest.fixture(scope="module")
@@ -50,11 +50,19 @@ def key_of(api):
     return api.headers["Authorization"].removeprefix("Bearer ")
 
 
+@pytest.fixture(scope="module")
+def window(browser, admin):
+    """One for all tests, as a new one starts more processes."""
+    phone = {"width": 390, "height": 800}
+    return browser.new_context(base_url=str(admin.base_url), viewport=phone)
+
+
 @pytest.fixture
-def page(browser, api):
+def page(window, api):
     """Signed in, on a phone. A script's error fails the test, as does a request to another host."""
     faults, url = [], str(api.base_url)
-    page = browser.new_page(base_url=url, viewport={"width": 390, "height": 800})
+    window.clear_cookies()
+    page = window.new_page()
     page.set_default_timeout(browsing.PATIENCE_MS)
     page.on("console", lambda m: m.type in ("error", "warning") and faults.append(m.text))
     page.on("pageerror", faults.append)
@@ -76,7 +84,11 @@ def open_job(page, job):
 
 
 def job_shown(page, api):
-    return api.wait({"id": re.search(r"\w+_[0-9a-f]{19}", page.url)[0]})
+    """The page's job, once it has ended and the page has loaded itself again to show that."""
+    job = api.wait({"id": re.search(r"\w+_[0-9a-f]{19}", page.url)[0]})
+    page.locator("body:has(h1):not(:has([data-live]))").wait_for()
+    page.wait_for_load_state()
+    return job
 
 
 def choose(page, label, text, name="file.csv"):
@@ -113,7 +125,8 @@ def test_from_an_empty_start_to_a_served_list_and_the_report(page, api, board):
     follow(page, "Start a run")
     page.get_by_label("Yes. It").check()
     unfold(page, "Weights of events")
-    fill(page, Weight_of_apply="5", Accuracy_budget="60")
+    unfold(page, "More settings")
+    fill(page, Weight_of_apply="5", Accuracy_budget="60", Kind_of_model="factors", Factors="4")
     press(page, "Start the run")
     refused(page, "Accuracy budget, in percent: must be at most 50.")
     expect(page.get_by_label("Accuracy budget")).to_have_attribute("aria-invalid", "true")
@@ -223,13 +236,30 @@ def test_an_ended_session_loses_no_form_and_saves_no_sign_in_page(page, api, own
             expect(page.get_by_role("dialog")).to_contain_text("wrong", use_inner_text=True)
     expect(page.get_by_role("heading", level=1)).to_have_text("Typed before lunch")
 
-    run = api.train(job_shown(page, api), objective="ranking", model=QUICK_LISTS["model"])
+    run = api.train(job_shown(page, api), objective="ranking", model=QUICK_MODEL)
     open_job(page, run)
     end_sessions()
     follow(page, "Save the report")
     fill(page, API_key=key_of(api))
     press(page, "Sign in")
     assert run["id"] in download(page, "Save the report")
+
+
+def test_a_job_that_ends_does_not_cancel_a_link_that_was_just_followed(page, api, board):
+    dataset, held = api.upload(board), []
+    page.route("**/console/datasets", lambda route: held.append(route))  # as a slow page would be
+    open_job(page, dataset)
+    with page.expect_request("**/console/datasets"):
+        page.evaluate("""() => {
+            document.body.insertAdjacentHTML("beforeend", "<p id=ended data-live></p>");
+            document.querySelector("nav a").click();
+        }""")
+    for _ in range(2):  # the second look at the job shows that the first reloaded nothing
+        with page.expect_request(page.url) as look:
+            pass
+        assert look.value.resource_type == "fetch"
+    held[0].continue_()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Datasets")
 
 
 def test_a_failed_run_is_run_again_and_compared_with_a_warning(page, api, tmp_path):
@@ -302,6 +332,7 @@ def test_a_file_with_other_names_is_audited_and_corrected(page, api, board):
     follow(page, "Runs")
     follow(page, "Correct your own model")
     box = choose(page, "Your model's candidates", lists)
+    expect(page.get_by_label("What should").first).to_have_value("exposure")
     fill(box, who_is="user_id", what_is="item_id", place_is="rank")
     page.get_by_label("Yes. It").check()
     press(page, "Start the run")
@@ -378,7 +409,7 @@ def test_an_alias_is_moved_rolled_back_limited_exported_and_deleted(page, api, b
 
 def test_an_alias_is_monitored_and_refreshed_and_shows_its_health(page, api, board):
     dataset = api.upload(board)
-    promote(api, "watched", api.train(dataset, **LISTS))
+    promote(api, "watched", api.train(dataset, **QUICK_LISTS))
     follow(page, "Aliases")
     follow(page, "watched")
     health = page.locator(".verdict h2")
