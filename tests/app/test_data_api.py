@@ -19,6 +19,7 @@ from fairrec.data.sample import write_sample
 from fairrec.reading.options import PADDING
 from tests.servers import eventually
 from tests.service import (
+    NO_WORKER,
     QUICK,
     Api,
     append,
@@ -141,10 +142,11 @@ UNDER_A_CAP = """
 import os, resource, sys, time
 from fairrec.reading.dataset import read_dataset
 from fairrec.errors import FairrecError
+from fairrec.reading.options import Limits
 resource.setrlimit(resource.RLIMIT_DATA, (2**30 + 2**29,) * 2)
 for path in sys.argv[1:]:
     try:
-        read_dataset(path)
+        read_dataset(path, limits=Limits(unpacked_bytes=2**31))  # still above the cap
     except FairrecError as error:
         print(error.code)
 """
@@ -167,6 +169,7 @@ def test_files_past_a_limit_are_refused_under_a_cap_on_memory(tmp_path):
 
 
 def test_an_upload_past_the_limit_is_refused_before_it_is_read(stack, service):
-    with stack.api(FAIRREC_MAX_UPLOAD_SIZE="1000") as second, Api(second.url, service.key) as api:
+    env = NO_WORKER | {"FAIRREC_MAX_UPLOAD_SIZE": "1000"}
+    with stack.api(**env) as second, Api(second.url, service.key) as api:
         reply = api.post_dataset({"interactions": "a,b\n" * 1000})
     assert (reply.status_code, reply.json()["code"]) == (413, "too_large")
