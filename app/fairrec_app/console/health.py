@@ -37,7 +37,8 @@ def _concerns(alias: Json, is_monitored: bool) -> Iterator[tuple[Verdict, str]]:
     if alias["verdict"] in _OF_THE_RUN:
         yield _OF_THE_RUN[alias["verdict"]]
     check, refresh = alias["latest_check"], alias["latest_refresh"]
-    is_alarming = (check and check["alarm"]) or (refresh and refresh["error"])
+    is_stuck = refresh and refresh["error"] and refresh["live_run_id"] == alias["run_id"]
+    is_alarming = (check and check["alarm"]) or is_stuck
     for warning in alias["warnings"]:
         yield "fail" if is_alarming else "inconclusive", warning
     if not is_monitored:
