@@ -176,11 +176,11 @@ def judged_rows(spec: AuditSpec, result: AuditResult) -> list[str]:
         each = ", ".join(f"{kind} {weights[kind]:g}" for kind in kinds)
         sentences.append(f"It learned from {data.events:,} events, with these weights: {each}.")
     if data.events_ignored:
-        sentences.append(f"{data.events_ignored:,} events that show no interest were left out.")
+        sentences.append(f"It left out {data.events_ignored:,} events that show no interest.")
     if data.events_before_window:
         sentences.append(
-            f"{data.events_before_window:,} events from before the last {spec.window_days:g} days "
-            "were not learned from."
+            f"It did not learn from the {data.events_before_window:,} events from before the last "
+            f"{spec.window_days:g} days."
         )
     held_out = "drawn at random from each user's rows"
     if data.test_from and data.until:
@@ -206,7 +206,7 @@ def judged_rows(spec: AuditSpec, result: AuditResult) -> list[str]:
         )
     if data.items_without_rows:
         sentences.append(
-            f"{data.items_without_rows:,} of the {data.items:,} items have no rows yet."
+            f"Of the {data.items:,} items, {data.items_without_rows:,} have no rows yet."
         )
     return sentences
 
