@@ -5,9 +5,10 @@ import os
 import shutil
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import httpx
 import pytest
 
 from fairrec_app.launch import free_port
@@ -82,13 +83,17 @@ def test_each_services_own_command_and_environment_make_a_deployment(
         assert start("migrate").wait() == 0
         assert not is_healthy("worker")
         lasting = [start(name) for name in ("api", "worker", "gpu-worker")]
-        eventually(lambda: is_healthy("api") and is_healthy("worker"))
-
         api = Api(f"http://127.0.0.1:{port}", SECRETS["FAIRREC_ADMIN_KEY"])
+
+        def has_both_workers():
+            with suppress(httpx.TransportError):
+                return len(api.get("/v1/workers").json()["items"]) == 2
+
+        eventually(has_both_workers, pause=0.3)
+        eventually(lambda: is_healthy("api") and is_healthy("worker"))
         run = api.train(api.upload(small_files), "posterior", **FAIR, **QUICK)
         listed = api.get(f"/v1/models/{run['id']}/recommendations?user_id=u001").json()
         assert (listed["fallback"], len(listed["items"])) == (None, 10)
-        eventually(lambda: len(api.get("/v1/workers").json()["items"]) == 2)
         assert not (tmp_path / "data/admin.key").exists()
         for process in lasting:
             process.terminate()

@@ -7,22 +7,35 @@ import httpx
 import pytest
 
 from tests.servers import S3, Proxy, eventually, self_signed
-from tests.service import QUICK, Api, Stack, erase, fallback, new_stack
+from tests.service import FAIR, QUICK, Api, Stack, append, erase, fallback, new_stack, path_of
 
 KEY = "k" * 64
 LIST = "/v1/models/live/recommendations?user_id=u002"
 
 
 @pytest.fixture(scope="module")
-def apis(tmp_path_factory):
+def s3():
+    with S3() as s3:
+        yield s3
+
+
+@pytest.fixture(scope="module")
+def stacks():
+    """Of the worker and of each API process. Each has a home folder of its own."""
+    return []
+
+
+@pytest.fixture(scope="module")
+def apis(tmp_path_factory, s3, stacks):
     with ExitStack() as running:
-        env = running.enter_context(S3()).environment | {"FAIRREC_ADMIN_KEY": KEY}
+        env = s3.environment | {"FAIRREC_ADMIN_KEY": KEY}
         stack = running.enter_context(new_stack("servers", tmp_path_factory.mktemp("w"), **env))
         running.enter_context(stack.worker())
+        stacks.append(stack)
 
         def start_api():
             home = tmp_path_factory.mktemp("api")
-            own = Stack(home, **stack.env | {"FAIRREC_HOME": str(home)})
+            stacks.append(own := Stack(home, **stack.env | {"FAIRREC_HOME": str(home)}))
             return running.enter_context(Api(running.enter_context(own.api()).url, KEY))
 
         yield start_api(), start_api()
@@ -35,6 +48,30 @@ def dataset(apis, small_files):
 
 def promote(api, run):
     api.put("/v1/aliases/live", json={"run_id": run["id"], "reason": "a test"}).raise_for_status()
+
+
+def test_with_s3_the_api_and_a_worker_share_no_disk(apis, s3, stacks, small_files, tmp_path):
+    api, earlier = apis[0], set(s3.files.find("fairrec"))
+    first = api.upload({part: small_files[part] for part in ("interactions", "users")})
+    dataset = api.finish(append(api, first, items=small_files["items"].read_text()))
+    api.delete(path_of(first)).raise_for_status()
+    promote(api, run := api.train(dataset, "posterior", **FAIR, **QUICK))
+    assert api.get(LIST).json()["fallback"] is None
+    assert api.get(f"{path_of(run)}/predictions").text.count("\n") > 100
+    export = api.finish(api.post("/v1/exports", json={"model": "live", "format": "csv"}))
+    assert api.get(f"{path_of(export)}/file").text.count("\n") == 1 + 200 * 10
+
+    api.finish(erase(api, dataset, "u002"))
+    assert api.get(LIST).json()["fallback"] == "unknown_user"
+    assert stacks[1].command("backup", tmp_path / "fairrec").returncode == 0
+    copies = {str(file.relative_to(tmp_path)) for file in tmp_path.glob("fairrec/files/**/*.*")}
+    assert copies - earlier == set(s3.files.find("fairrec")) - earlier
+    assert "model.safetensors" in str(copies - earlier)
+
+    for path in ("/v1/aliases/live", path_of(run), path_of(dataset)):
+        assert api.delete(path).status_code == 204
+    eventually(lambda: earlier.issuperset(s3.files.find("fairrec")))
+    assert [stack.files() for stack in stacks] == [[]] * 3
 
 
 def test_a_promotion_holds_in_every_process_once_it_is_answered(apis, dataset):
