@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairrec.data.kinds import usual_weight
+from fairrec.data.kinds import kind_name, usual_weight
 from fairrec.reading.cells.answers import NO, YES, is_blank
 from fairrec.reading.cells.text import distinct, matches
 from fairrec.reading.files.layout import plain_name
@@ -84,7 +84,7 @@ class Outcomes:
                 )
 
 
-def rated_rows(upload: Upload, ratings: Floats) -> Mask | None:
+def rated_rows(upload: Upload, ratings: Floats, kinds: list[pa.DictionaryArray]) -> Mask | None:
     """The rows that stay, or None for all. Empty ratings are NaN, and may become 0 in place.
 
     An event with a kind means something without a rating, so it stays unless the options say not.
@@ -107,6 +107,8 @@ def rated_rows(upload: Upload, ratings: Floats) -> Mask | None:
             upload.first_unrated,
         )
     unrated = upload.earlier.unrated if upload.options.unrated is None else upload.options.unrated
+    if unrated is None and keeps_unrated and not upload.is_outcome and _zero_fills(ratings, kinds):
+        unrated = upload.settled["unrated"] = [0.0]
     if unrated:
         empty |= np.isin(ratings, np.array(unrated, ratings.dtype))
     if keeps_unrated:
@@ -116,3 +118,18 @@ def rated_rows(upload: Upload, ratings: Floats) -> Mask | None:
     if empty.all():
         raise upload.refusal("empty_file", "no row has a rating.")
     return ~empty if empty.any() else None
+
+
+def _zero_fills(ratings: Floats, kinds: list[pa.DictionaryArray]) -> bool:
+    """Whether a kind such as `view` has no rating but 0, which then only fills the column.
+
+    As ratings, these zeros would turn every view into a dislike.
+    """
+    if not (zero := ratings == 0).any():
+        return False
+    named = pa.chunked_array(kinds)
+    with_zero, with_others = (
+        {kind_name(kind) for kind in named.filter(rows).unique().to_pylist()}
+        for rows in (zero, ~(zero | np.isnan(ratings)))
+    )
+    return any(map(usual_weight, with_zero - with_others))

@@ -73,7 +73,7 @@ def read_pairs(
     outcomes.check()
     if (
         "rating" in pairs.values
-        and (rated := rated_rows(upload, pairs.values["rating"])) is not None
+        and (rated := rated_rows(upload, pairs.values["rating"], pairs.kinds)) is not None
     ):
         people.without_rows = pairs.keep(rated)
     return pairs

@@ -35,6 +35,17 @@ def test_a_column_with_very_many_values_holds_no_kinds(refused, count):
     assert "at most 100" in refused(rows).detail
 
 
+def test_a_zero_on_every_view_is_no_rating(read, batching):
+    log = "USER_ID,ITEM_ID,EVENT_TYPE,EVENT_VALUE\n{}\n".format
+    dataset, profile = read(log("a,x,View,0\na,y,view,0\nb,x,Purchase,49.5\nb,y,Purchase,19"))
+    assert (profile.unrated, profile.ratings.low) == (2, 19)
+    assert read(log("c,x,View,0\nc,y,View,7"), earlier=dataset)[1].unrated == 3
+    assert read(log("a,x,View,0\nb,y,Purchase,0"))[1].ratings is None
+    assert read(log("a,x,rate,0\na,y,rate,1\nb,x,impression,0\nb,y,view,"))[1].ratings.low == 0
+    as_ratings = {"interactions": {"unrated": []}}
+    assert read(log("a,x,View,0\nb,y,Purchase,5"), **as_ratings)[1].ratings.low == 0
+
+
 def test_amazon_personalize(read):
     dataset, profile = read(
         "USER_ID,ITEM_ID,EVENT_TYPE,EVENT_VALUE,TIMESTAMP,DEVICE,IMPRESSION,RECOMMENDATION_ID\n"

@@ -31,13 +31,10 @@ def with_ids(
         if layout.header and header.any() and name in layout.positions:
             header &= as_mask(pc.equal(text, layout.header[layout.positions[name]].strip()))[codes]
         cells = pa.DictionaryArray.from_arrays(codes, text, safe=False)
-        upload.fault_cells(
-            lacking[name] & ~empty,
-            cells,
-            lines,
-            name,
-            "is not an id. Remove any row of totals, units or notes.",
+        advice = (
+            " Remove any row of totals, units or notes." if upload.report.format != "jsonl" else ""
         )
+        upload.fault_cells(lacking[name] & ~empty, cells, lines, name, f"is not an id.{advice}")
         if (long := as_mask(pc.greater(pc.utf8_length(text), MAX_ID_LENGTH))).any():
             cause = f"is longer than the limit of {MAX_ID_LENGTH} characters for an id."
             upload.fault_cells(long[codes], cells, lines, name, cause)
