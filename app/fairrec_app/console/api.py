@@ -9,8 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fairrec_app.logs import request_id
 from fairrec_app.problems import Problem
-from fairrec_app.routing import ID_PATTERN
-from fairrec_app.serving.targets import ALIAS_PATTERN
+from fairrec_app.routing import ALIAS_PATTERN, ID_PATTERN
 
 type Json = dict[str, Any]
 Id = Annotated[str, Path(pattern=ID_PATTERN)]

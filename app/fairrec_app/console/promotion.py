@@ -12,8 +12,9 @@ from fairrec_app.console.pages import go_to, render
 from fairrec_app.console.posted import Typed
 from fairrec_app.problems import Problem
 from fairrec_app.routes.runs import RunView
+from fairrec_app.routing import ALIAS_PATTERN
 from fairrec_app.serving.approval import objection
-from fairrec_app.serving.targets import ALIAS_PATTERN, is_id
+from fairrec_app.serving.targets import is_id
 from fairrec_app.uploads import parse_field
 
 router = console_router()
