@@ -1,6 +1,6 @@
 """Each group's mean of a per-user statistic, given each user's probability of each group."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -69,9 +69,11 @@ class Averager:
         value = (statistic * self._weight) @ self._belief.probability / self._totals
         covariance = np.zeros((len(value), len(value)))
         if self._refusers:
-            link = self._link(statistic, if_refused)
+            own = Link.measure(self._belief.membership, statistic, self._evidence)
+            link = self._link(own, if_refused)
+            hidden = self._refusers.hidden_variance(statistic, max(own.sd, link.sd))
             value = value + self._refusers.shift(statistic, link)
-            covariance += self._refusers.covariance(statistic, value, link.variance)
+            covariance += self._refusers.covariance(statistic, value, link.variance + hidden)
         if posterior := self._belief.posterior:
             # To first order, user u being in group k moves that group's mean by pull[k, u].
             pull = self._leverage * (statistic[posterior.users] - value[:, None])
@@ -81,16 +83,15 @@ class Averager:
             covariance += root @ root.T
         return Means(value, covariance)
 
-    def _link(self, statistic: Floats, if_refused: Floats | None) -> Link:
+    def _link(self, link: Link, if_refused: Floats | None) -> Link:
         membership, fitted = self._belief.membership, self._belief.link
         if if_refused is not None:
             return Link.measure(membership, if_refused, self._evidence)
-        link = Link.measure(membership, statistic, self._evidence)
         if fitted is None:
             return link
         # A correction that closed the gap among disclosed users may have left the others' open.
         closed = max(0.0, float(np.ptp(fitted.deviation) - np.ptp(link.deviation)))
-        return Link(link.deviation, link.variance + closed**2 / 2)
+        return replace(link, variance=link.variance + closed**2 / 2)
 
     def gap_form(self, basis: Floats) -> Floats:
         """The matrix `G` for which `x' G x` is the spread of the expected group means of

@@ -10,11 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairrec.groups.membership import Membership
+from fairrec.groups.reconstruction import Z95
 from fairrec.types import Floats, Ints
 
 ALLOWANCE = 0.25
 """How far their gap may be from the disclosed users' gap: the standard deviation of that
 difference, in standard deviations of the statistic."""
+USUAL_VARIANCE = 2.0
+"""Their variance may be this many times the disclosed users' before it suggests a hidden gap."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Link:
 
     deviation: Floats
     variance: Floats
+    sd: float
 
     @classmethod
     def measure(cls, membership: Membership, statistic: Floats, weight: Floats) -> Link:
@@ -37,7 +41,8 @@ class Link:
         seen = total > 0
         total = np.where(seen, total, 1)
         deviation = excess / total / (sd or np.inf)
-        return cls(deviation - membership.shares @ deviation, np.where(seen, squares / total**2, 1))
+        variance = np.where(seen, squares / total**2, 1)
+        return cls(deviation - membership.shares @ deviation, variance, sd)
 
 
 class Refusers:
@@ -58,6 +63,19 @@ class Refusers:
         mean, sd = _mean_and_sd(own, self.weight)
         shift: Floats = self.part * ((mean + sd * link.deviation).clip(own.min(), own.max()) - mean)
         return shift
+
+    def hidden_variance(self, statistic: Floats, usual_sd: float) -> float:
+        """What to add to a link's variance where these users differ among themselves far more than
+        the disclosed users do. Such a spread could all be a gap between their groups, as when a
+        caller's filter treats them by their group, so a 95% interval must reach that gap."""
+        own, share = statistic[self.users], self.weight / self.weight.sum()
+        mean, sd = _mean_and_sd(own, self.weight)
+        error = np.linalg.norm(share * ((own - mean) ** 2 - sd**2))
+        if sd**2 - 3 * error <= USUAL_VARIANCE * usual_sd**2:
+            return 0.0
+        smallest = self.shares[self.shares > 0].min()
+        squared_gap = (1 - (usual_sd / sd) ** 2) / (smallest * (1 - smallest))
+        return float(squared_gap / (2 * Z95**2))
 
     def covariance(self, statistic: Floats, means: Floats, link_variance: Floats) -> Floats:
         """The uncertainty that these users add to the groups' means. It comes from each user's

@@ -217,3 +217,15 @@ def test_the_plot_has_a_panel_for_each_requirement(fair, unfair):
         svg = plots.check_series([*zip(days, summaries, strict=True)][:count], title="Checks")
         text = " ".join(ElementTree.fromstring(svg).itertext())
         assert ("Exposure by gender: gap" in text) == ("parity by <age>" in text) == bool(count)
+
+
+def test_a_filter_that_splits_only_those_who_refused_does_not_pass(fair):
+    refused = np.arange(len(fair.group)) % 16 == 0
+    dataset = with_attribute(fair.dataset, np.where(refused, UNDISCLOSED, fair.group))
+    user, items = fair.visit(8000)
+    assert check_served(dataset, SPEC, lists=fair.sample(user, items)).summary.verdict == "pass"
+
+    items = np.where(refused[user, None], fair.pools[fair.group[user]], items)
+    [found] = check_served(dataset, SPEC, lists=fair.sample(user, items)).summary.requirements
+    assert found.verdict != "pass"
+    assert found.gap.high >= 0.9 * fair.true_gap(user, items) > SPEC.tolerance
