@@ -18,7 +18,7 @@ def main(folder: Path) -> None:
     later = later[later["user_id"].isin(earlier["user_id"])]
     run, seconds = logs.train(earlier, items)
     print(f"Trained in {seconds:.0f} s, with `repeats: {run.spec.repeats}`")
-    print(f"  the run reported          {run.result.test.accuracy.ndcg:.4f}")
+    print(f"  the run reported          {run.result.test.ndcg:.4f}")
     print(f"  all purchases             {logs.ndcg(logs.lists(run, later), later):.4f}")
     new = logs.without_pairs(later, earlier)
     found = logs.lists(run, new, exclude_seen=True)

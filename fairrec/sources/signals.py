@@ -29,7 +29,8 @@ class Signals:
         window_days: float | None = None,
     ) -> None:
         self.dataset, self.events = dataset, (events := dataset.events)
-        self.weight = events.weights(event_weights(events.kinds, weights), positive_above)
+        by_kind = event_weights(events.kinds, weights)
+        self.weight = events.weights(by_kind, positive_above)
         self.positive: Mask = self.weight > 0
         nothing = np.zeros(len(events), bool)
         self._rated = nothing if events.rating is None else ~np.isnan(events.rating)
@@ -37,6 +38,8 @@ class Signals:
         if events.kind is not None:
             dislikes = np.array(list(map(is_dislike, events.kinds)))[events.kind] & ~self.positive
         low = self._rated & ~self.positive & (not zero_means_not_taken(dataset))
+        if low.any():  # An impression says nothing, whatever value it carries.
+            low &= events.weights(by_kind) > 0
         # In a column of outcomes, a click stays a click.
         are_outcomes = "outcome" in (dataset.conventions.interactions.columns or [])
         self._cancels = dislikes if are_outcomes else dislikes | low

@@ -3,14 +3,17 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
+from fairrec import read_dataset
 from fairrec.data.job_board import JobBoard
 from fairrec.data.sample import sample_dataset
 from fairrec.pipeline import Start, train
 from fairrec.recommender.export import all_lists
 from fairrec.sources import sampling
+from fairrec.sources.signals import Signals
 from fairrec.sources.study import milliseconds
 from tests.runs import spec_of
 
@@ -157,3 +160,14 @@ def test_a_strength_that_no_longer_passes_is_searched_again(board, trained):
     result = train(board, SPEC, start=Start(trained.model, weak)).result
     assert result.chosen["strength"] > 1
     assert result.served.verdict == "pass"
+
+
+def test_an_impression_that_carries_a_value_is_no_dislike():
+    events = {"event": ["view", "impression", "impression"], "rating": [1, 1, 1]}
+    log = pd.DataFrame(
+        {"user_id": "u", "item_id": ["a", "a", "b"], "timestamp": [1, 2, 3]} | events
+    )
+    log["timestamp"] += 1_700_000_000
+    signals = Signals(read_dataset(log)[0], positive_above=0)
+    assert signals.counted.sum() == 1
+    assert signals.rows(signals.counted).positive.tolist() == [True]
