@@ -15,7 +15,7 @@ from fairrec_app.cli import main
 from tests.app.test_outside_api import STRICT, post_outside, results
 from tests.candidates import as_lists, candidates_for
 from tests.servers import eventually
-from tests.service import FAIR, erase, path_of, refusal
+from tests.service import FAIR, QUICK, erase, path_of, refusal
 
 BOARD = JobBoard(users=300, items=80, rows_per_user=25)
 TIMED = {"timestamp": int(time.time())}
@@ -324,3 +324,13 @@ def test_erasure_reaches_what_was_posted_and_keeps_it_out(api, stack, site):
     assert site.post(events=applied(shy, "job01"))["accepted"] == 1
     assert shy in str(stack.sql("SELECT user_id FROM withdrawals"))
     assert gone not in stored()
+
+
+def test_an_alias_warns_once_many_of_its_items_have_expired(api, tmp_path):
+    site = Site(api, BOARD.write(tmp_path), **QUICK, objective="ranking")
+    path = f"/v1/aliases/{site.alias}"
+    assert not api.get(path).json()["warnings"]
+    ids = BOARD.dataset().item_ids.to_pylist()[:60]
+    site.post(items=[{"item_id": id_, "available_until": int(time.time()) + 1} for id_ in ids])
+    [warning] = eventually(lambda: api.get(path).json()["warnings"])
+    assert "have expired" in warning

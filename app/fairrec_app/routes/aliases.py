@@ -5,12 +5,14 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Self
 
+import anyio
+import numpy as np
 from fastapi import Body
 from pydantic import model_validator
 from sqlalchemy.orm import Session
 from starlette.concurrency import run_in_threadpool
 
-from fairrec.recommender.labels import as_text
+from fairrec.recommender.labels import Catalogue, as_text
 from fairrec.results import DataSummary, Verdict
 from fairrec.spec import Settings
 from fairrec_app.access import Caller, record
@@ -105,7 +107,8 @@ class AliasView(_Pointing):
     """Why the run's verdict may not describe what is being served."""
 
 
-def _view(alias: Alias, caller: Caller) -> AliasView:
+def _view(alias: Alias, caller: Caller, catalogue: Catalogue | None = None) -> AliasView:
+    """Only with the `catalogue` can it warn of items that have expired."""
     view = AliasView.model_validate(alias)
     with transaction() as session:
         with suppress(Problem):
@@ -122,6 +125,8 @@ def _view(alias: Alias, caller: Caller) -> AliasView:
         view.dataset_id, view.trained_at = dataset.id, run.finished_at
         view.data_until = data.until or dataset.created_at
         view.warnings = list(_warnings(view, data.items_available or data.items))
+        if catalogue:
+            view.warnings += _expiry_warnings(view, catalogue, data.available_at or run.finished_at)
     return view
 
 
@@ -142,6 +147,22 @@ def _warnings(view: AliasView, judged_items: int) -> Iterator[str]:
             yield f"The latest refresh, {refresh.id}, failed, so the model was not renewed."
         elif refresh.result and not refresh.result.promoted:
             yield f"The latest refresh kept this model. {refresh.result.reason}"
+
+
+def _expiry_warnings(view: AliasView, catalogue: Catalogue, judged: datetime | None) -> list[str]:
+    if (check := view.latest_check) and not check.outdated and check.verdict != "inconclusive":
+        judged = check.created_at
+    if judged is None or (is_open := catalogue.available_at(None)) is None:
+        return []
+    was_open = catalogue.available_at(1000 * judged.timestamp())
+    was_open = np.ones_like(is_open) if was_open is None else was_open
+    if (expired := np.count_nonzero(was_open & ~is_open)) <= UNAVAILABLE_SHARE * was_open.sum():
+        return []
+    return [
+        f"{expired:,} of {was_open.sum():,} items have expired since the lists were last judged, "
+        "so the verdict may not describe those that are served now. Refresh the model, or turn on "
+        "the monitor and run a check."
+    ]
 
 
 async def _check_file(run_id: str) -> None:
@@ -175,7 +196,11 @@ async def promote(
 def get_alias(name: AliasName, caller: CurrentCaller) -> AliasView:
     with transaction() as session:
         alias = find_alias(session, name)
-    return _view(alias, caller)
+    catalogue = None
+    if "lists" in alias.serves:
+        with suppress(Problem):  # A model that cannot be loaded must not hide its alias.
+            catalogue = anyio.from_thread.run(registry.catalogue, name)
+    return _view(alias, caller, catalogue)
 
 
 @router.delete("/{name}", status_code=204)

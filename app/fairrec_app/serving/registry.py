@@ -80,6 +80,11 @@ class Registry:
             lease.available = model.catalogue, asyncio.create_task(masking)
         return Served(target, model, await asyncio.shield(lease.available[1]), recent)
 
+    async def catalogue(self, name: str) -> Catalogue:
+        """With the posted items. The caller must already have been allowed to see the alias."""
+        lease = await self._lease(name)
+        return (await (await self.models.get(lease.target)).at(lease.position)).model.catalogue
+
     async def _lease_for(self, name: str, caller: Caller) -> _Lease:
         if caller.datasets is None:
             return await self._lease(name)
