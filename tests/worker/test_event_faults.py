@@ -1,5 +1,6 @@
 """Senders retry until they are acknowledged, while every part of the deployment fails in turn."""
 
+import math
 import threading
 import time
 from collections import Counter
@@ -46,7 +47,7 @@ class Senders:
     def __init__(self, replicas, dataset):
         self.replicas, self.path = replicas, f"{path_of(dataset)}/events"
         self.acknowledged, self.failures, self.stopping = [], 0, threading.Event()
-        self._numbers = count()
+        self._numbers, self._hurry_until = count(), 0
 
     def send(self):
         while not self.stopping.is_set():
@@ -56,7 +57,7 @@ class Senders:
             self.acknowledged.append(ids)
             if number % 3 == 0:  # as if the reply had been lost
                 assert self.until_acknowledged(ids, number + 1)["duplicates"] == BATCH
-            time.sleep(0.005)
+            time.sleep(0.005 if time.monotonic() < self._hurry_until else 0.2)
 
     def until_acknowledged(self, ids, start):
         events = [{"user_id": id_, "item_id": "job01", "rating": 5, "event_id": id_} for id_ in ids]
@@ -66,12 +67,14 @@ class Senders:
                 if (reply := api.post(self.path, json={"events": events})).status_code != 503:
                     return reply.raise_for_status().json()
             self.failures += 1
-            time.sleep(0.05)
+            time.sleep(0.1)
         raise AssertionError("The service never came back.")
 
     def go_on(self, batches=15):
-        wanted = len(self.acknowledged) + batches
+        """At full speed until just after the next fault, which so meets requests in flight."""
+        wanted, self._hurry_until = len(self.acknowledged) + batches, math.inf
         eventually(lambda: len(self.acknowledged) >= wanted, pause=0.01)
+        self._hurry_until = time.monotonic() + 1
 
 
 @pytest.mark.parametrize("kind", ["embedded", "servers"])
@@ -95,6 +98,7 @@ def test_no_acknowledged_event_is_lost_or_counted_twice(kind, tmp_path, small_fi
                 for fault in faults:
                     senders.go_on()
                     fault()
+                api.upload({"interactions": "user_id,item_id\na,x\n"})  # the worker is back
                 senders.go_on()
                 api.finish(api.post(f"{path_of(dataset)}/versions"))
                 senders.go_on()

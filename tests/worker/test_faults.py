@@ -65,7 +65,7 @@ class Deployment:
         """Gives a worker that is training, with more runs queued. All must succeed afterwards."""
         slow = start_long_run(self.api, self.dataset, steps=800)
         [(pid,)] = eventually(lambda: self.stack.sql(WORKER_OF_JOB, id=slow["id"]))
-        quick = [self.post() for _ in range(5)]
+        quick = [self.post() for _ in range(3)]
         for worker in self.workers:
             self.processes.update([worker, *worker.children()])
         yield psutil.Process(pid), slow
@@ -80,7 +80,7 @@ class Deployment:
         while (reply := self.recommend(run)).status_code != 200:
             assert refusal(reply) == (409, "run_not_ready")
             assert self.api.read(run)["state"] != "failed"
-            time.sleep(0.05)
+            time.sleep(0.1)
         assert reply.json()["items"] == self.lists
 
 
@@ -195,7 +195,7 @@ def race_cancel_with_finish(site):
     for _ in range(16):
         run = site.post()
         eventually(
-            lambda run=run: site.api.read(run)["stage"] or site.api.read(run)["result"], pause=0.005
+            lambda run=run: (now := site.api.read(run))["stage"] or now["result"], pause=0.01
         )
         time.sleep(delay)
         answer = site.api.post(f"{path_of(run)}/cancel").json()

@@ -29,6 +29,8 @@ from tests.service import (
     trainer_of,
 )
 
+STATE_OF_RUN = "SELECT state, losses FROM jobs WHERE kind = 'run'"
+
 
 def test_the_migrations_make_the_tables_that_the_code_declares(tmp_path):
     database = create_engine(f"sqlite:///{tmp_path}/new.db")
@@ -51,45 +53,42 @@ def test_each_gpu_gets_one_slot_and_the_threads_are_shared(monkeypatch):
     assert plan(["0"], slots=2) == [(both, "0", 6), (cpu, "", 6), (data, "", 6)]
 
 
-def test_a_run_is_finished_once_after_kill_9_and_after_a_shutdown(tmp_path, small_files):
-    stack = Stack(tmp_path, FAIRREC_LEASE_SECONDS="2")
+def test_a_run_is_finished_once_after_frozen_processes_kill_9_and_a_shutdown(tmp_path, small_files):
+    def await_attempt(number):
+        eventually(lambda: (now := api.read(run))["attempt"] == number and now["stage"] == "method")
+
+    stack = Stack(tmp_path, FAIRREC_LEASE_SECONDS="2", FAIRREC_MAX_ATTEMPTS="20")
     with stack.api() as service, Api(service.url, service.key) as api:
         run = start_long_run(api, api.upload(small_files), steps=2000)
-        everything = [root := psutil.Process(service.process.pid), *root.children(recursive=True)]
-        for process in everything:
+        (worker,) = (root := psutil.Process(service.process.pid)).children()
+        # A thread that reads standard input would make SciPy's import hang on Windows.
+        for process in [root, worker, *worker.children()] if psutil.LINUX else ():
+            assert Path(f"/proc/{process.pid}/fd/0").readlink() == Path(os.devnull)
+        for attempt, freeze in (2, trainer_of(worker.pid)), (3, worker):
+            family = [freeze, *freeze.children()]
+            for process in family:
+                process.suspend()
+            eventually(lambda family=family: all(map(is_gone, family)))
+            await_attempt(attempt)
+        for process in [root, *root.children(recursive=True)]:
             process.kill()
-    assert stack.sql("SELECT state FROM jobs WHERE kind = 'run'") == [("running",)]
+    [(state, losses)] = stack.sql(STATE_OF_RUN)
+    assert state == "running"
 
     with stack.api() as service, Api(service.url, service.key) as api:
-        eventually(lambda: (now := api.read(run))["attempt"] == 2 and now["stage"] == "method")
+        await_attempt(4)
         children = psutil.Process(service.process.pid).children(recursive=True)
         service.process.send_signal(signal.SIGTERM)
         assert service.process.wait(60) == 0
     assert all(map(is_gone, children))
-    assert stack.sql("SELECT state, losses FROM jobs WHERE kind = 'run'") == [("queued", 1)]
+    assert stack.sql(STATE_OF_RUN) == [("queued", losses + 1)]
 
     with stack.api() as service, Api(service.url, service.key) as api:
-        assert api.finish(run)["attempt"] == 3
+        assert api.finish(run)["attempt"] == 5
         history = api.get(f"{path_of(run)}/history").json()["items"]
     assert [step["step"] for step in history if step["stage"] == "drfo"] == list(range(1, 2001))
     assert stack.sql("SELECT count(*) FROM rho_estimates") == [(2,)]
-    assert {file.parent.name for file in stack.files_of(run)} == {"3"}
-
-
-def test_a_frozen_trainer_and_a_frozen_embedded_worker_are_replaced(tmp_path, small_files):
-    stack = Stack(tmp_path, FAIRREC_LEASE_SECONDS="2", FAIRREC_MAX_ATTEMPTS="20")
-    with stack.api() as service, Api(service.url, service.key) as api:
-        run = start_long_run(api, api.upload(small_files), factors=128)
-        (worker,) = psutil.Process(service.process.pid).children()
-        # A thread that reads standard input would make SciPy's import hang on Windows.
-        for process in [worker.parent(), worker, *worker.children()] if psutil.LINUX else ():
-            assert Path(f"/proc/{process.pid}/fd/0").readlink() == Path(os.devnull)
-        for freeze in (trainer_of(worker.pid), worker):
-            attempt, family = api.read(run)["attempt"], [freeze, *freeze.children()]
-            for process in family:
-                process.suspend()
-            eventually(lambda family=family: all(map(is_gone, family)))
-            eventually(lambda attempt=attempt: api.read(run)["attempt"] > attempt)
+    assert {file.parent.name for file in stack.files_of(run)} == {"5"}
 
 
 def test_a_database_that_cannot_be_reached_is_named_at_the_start(tmp_path):
@@ -114,10 +113,13 @@ class TestLimits:
             with stack.api() as service, Api(service.url, service.key) as api:
                 yield stack, api
 
-    @pytest.fixture(scope="class")
-    @staticmethod
-    def dataset(limited, small_files):
+    @pytest.fixture
+    def dataset(self, limited, small_files):
+        """One that another test has left, or else a new one, which takes a worker's start."""
         stack, api = limited
+        for dataset in api.get("/v1/datasets").json()["items"]:
+            if dataset["state"] == "succeeded":
+                return dataset
         with stack.worker():
             return api.upload(small_files)
 
@@ -131,9 +133,10 @@ class TestLimits:
             api.post(f"{path_of(dataset)}/cancel")
         assert limited[0].files() == []
 
-    def test_out_of_memory_fails_one_job_and_the_next_one_runs(self, limited, dataset):
+    def test_out_of_memory_fails_one_job_and_the_next_one_runs(self, limited, small_files):
         stack, api = limited
         with stack.worker() as worker:
+            dataset = api.upload(small_files)
             api.train(dataset, **QUICK)
             trainer = trainer_of(worker.pid)
             trainer.rlimit(resource.RLIMIT_DATA, (trainer.memory_info().data,) * 2)
