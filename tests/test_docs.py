@@ -11,24 +11,28 @@ A `text` or `json` block that comes directly after an example shows what that ex
 tests with `UPDATE_DOCS=1` to write the new numbers into the pages, and then read the prose again.
 """
 
+import io
 import os
 import re
 import runpy
 import shutil
 import subprocess
 import sys
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
+from fairrec.client import Client
 from fairrec.data.job_board import JobBoard
 from tests.servers import program
 from tests.service import FAIR, TEST_ENV
 from tests.shown import shows, with_printed_numbers
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+README = ROOT / "README.md"
+PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
 UNTIL_FENCE = r"(?:(?!```).*\n)*"
 BLOCK = re.compile(rf"^```(\w*)\n{UNTIL_FENCE}```$", re.M)
 EXAMPLE = re.compile(
@@ -66,6 +70,32 @@ def update(page, blocks, outputs):
     page.write_text(content, encoding="utf-8")
 
 
+def in_new_process(*interpreter):
+    def execute(script):
+        done = subprocess.run(
+            [*interpreter, "-c", script],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=900,
+        )
+        assert done.returncode == 0, f"{done.stdout[-1500:]}\n{done.stderr[-3000:]}"
+        return done.stdout
+
+    return execute
+
+
+def in_this_process(script):
+    """Importing the libraries anew would take longer than most examples do."""
+    names = {"__name__": "__main__"}
+    with redirect_stdout(io.StringIO()) as printed:
+        exec(script, names)
+    for client in names.values():
+        if isinstance(client, Client):
+            client.close()
+    return printed.getvalue()
+
+
 def pages_with(language):
     return [pytest.param(page, id=page.name) for page in PAGES if examples(page, language)]
 
@@ -86,16 +116,18 @@ def board_run(api, board):
 
 
 @pytest.fixture
-def check(request, service, board_files, sample_files, tmp_path):
+def check(request, service, board_files, sample_files, tmp_path, monkeypatch):
     for folder, files in {tmp_path: board_files, tmp_path / "ratings": sample_files}.items():
         folder.mkdir(exist_ok=True)
         for file in files.values():
             shutil.copy(file, folder)
-    env = os.environ | TEST_ENV
-    env |= {"FAIRREC_URL": service.url, "FAIRREC_KEY": service.key, "no_proxy": "127.0.0.1"}
-    env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), env["PATH"]])
+    env = {"FAIRREC_URL": service.url, "FAIRREC_KEY": service.key, "no_proxy": "127.0.0.1"}
+    for name, value in (TEST_ENV | env).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.chdir(tmp_path)
 
-    def run_and_compare(page, language, *interpreter):
+    def run_and_compare(page, language, execute):
         blocks = examples(page, language)
         script = "".join(block.code + PRINT_END[language] for block in blocks)
         for tool in ("curl", "jq"):
@@ -103,18 +135,8 @@ def check(request, service, board_files, sample_files, tmp_path):
                 program(tool)
         for variable, fixture in FIXTURES.items():
             if re.search(rf"\b{variable}\b", script):
-                env[variable] = request.getfixturevalue(fixture)["id"]
-        done = subprocess.run(
-            [*interpreter, "-c", script],
-            cwd=tmp_path,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            timeout=900,
-        )
-        assert done.returncode == 0, f"{done.stdout[-1500:]}\n{done.stderr[-3000:]}"
-        outputs = done.stdout.split(END)[:-1]
+                monkeypatch.setenv(variable, request.getfixturevalue(fixture)["id"])
+        outputs = execute(script).split(END)[:-1]
         if os.environ.get("UPDATE_DOCS"):
             update(page, blocks, outputs)
             blocks = examples(page, language)
@@ -131,12 +153,13 @@ def check(request, service, board_files, sample_files, tmp_path):
 
 @pytest.mark.parametrize("page", pages_with("sh"))
 def test_shell_examples_print_what_is_shown(page, check):
-    check(page, "sh", program("bash"), "-euxo", "pipefail")
+    check(page, "sh", in_new_process(program("bash"), "-euxo", "pipefail"))
 
 
 @pytest.mark.parametrize("page", pages_with("python"))
 def test_python_examples_print_what_is_shown(page, check):
-    check(page, "python", sys.executable)
+    """The README's get a new process, which also shows that the package's lazy imports work."""
+    check(page, "python", in_new_process(sys.executable) if page == README else in_this_process)
 
 
 def test_the_tutorials_pictures_can_be_drawn_again(board_run, tmp_path):
