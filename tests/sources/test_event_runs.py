@@ -171,3 +171,15 @@ def test_an_impression_that_carries_a_value_is_no_dislike():
     signals = Signals(read_dataset(log)[0], positive_above=0)
     assert signals.counted.sum() == 1
     assert signals.rows(signals.counted).positive.tolist() == [True]
+
+
+def test_a_user_with_no_event_in_the_window_is_corrected_by_their_live_events(board):
+    run = train(board, SPEC.model_copy(update={"window_days": 10}))
+    idle = run.model.users.ids[np.flatnonzero(run.model.model.timelines.counts == 0)[0]]
+    events = [
+        (item["item_id"], "apply", None, None) for item in run.model.recommend([1], 5)[0]["items"]
+    ]
+    known, new = run.model.recommend(
+        [idle, "new"], 10, exclude_seen=False, recent={idle: events, "new": events}
+    )
+    assert known["items"] == new["items"]

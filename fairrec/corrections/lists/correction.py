@@ -236,8 +236,11 @@ class _CorrectedModel(Model):
         if direct := self._direct(consent):
             return direct.recent_list(user, recent, k, barred, allowed)
         found = self.model.recent_list(user, recent, self._candidates(k), barred, allowed)
-        if is_new:
+        # A user whose events all lay before the run's window has no summary yet either.
+        vectors = correction.user_vectors
+        if is_new or (vectors is not None and not vectors[user, :-1].any()):
             correction, user = correction.for_history(np.unique(recent.item)), 0
+            correction = replace(correction, consent=np.array([consent]))
         return self._rerank_one(correction, user, *found, k)
 
     def top_k(
