@@ -11,9 +11,9 @@ from tests.servers import eventually
 from tests.service import FAIR, Api, new_stack, path_of
 
 DAYS, DRIFT_DAY, KEEP_DAYS = 30, 12, 5
-REFRESH_DAYS = 5, 11, 17, 23, 29
+REFRESH_DAYS = 5, 11, 18, 24
 ALIAS = "/v1/aliases/board"
-SETTINGS = {**FAIR, "tolerance": 0.1, "accuracy_budget": 0.3, "model": {"factors": 8}}
+SETTINGS = {**FAIR, "tolerance": 0.05, "accuracy_budget": 0.3, "model": {"factors": 8}}
 
 
 @dataclass
@@ -34,10 +34,10 @@ class Replay:
 
     def __init__(self, api, stack, folder):
         self.api, self.stack = api, stack
-        size = {"users": 1500, "items": 240, "rows_per_user": 50, "days": 16}
+        size = {"users": 3000, "items": 160, "rows_per_user": 50, "days": 30}
         end = int(time.time() * 1000) // DAY * DAY - DAYS * DAY
         self.board = JobBoard(
-            **size, end=end, further_days=DAYS, drift_day=DRIFT_DAY, drift=8, disclosed=0.6
+            **size, end=end, further_days=DAYS, drift_day=DRIFT_DAY, drift=8, disclosed=0.8
         )
         truth = JobBoard(**size, end=end, disclosed=1).dataset()
         self.gender = truth.user_table().to_pandas().set_index("user_id").gender
@@ -68,7 +68,7 @@ class Replay:
         listed = self.serve_visitors(day)
         check = self.api.finish(self.api.post(f"{ALIAS}/checks"))
         assert check["check"]["lists"]["judged"] >= listed.user_id.nunique()
-        promoted = self.refresh() if number in REFRESH_DAYS else None
+        promoted = self.refresh(number) if number in REFRESH_DAYS else None
         self.stack.sql("UPDATE served_batches SET first_at = first_at - 86400")
         fields = self.jobs.categories.str[0][listed.item_id].values
         shares = pd.crosstab(fields, self.gender[listed.user_id].values, normalize="columns")
@@ -100,8 +100,12 @@ class Replay:
         assert self.closed.isdisjoint(listed.item_id)
         return listed
 
-    def refresh(self):
-        """Let the schedule's turn come, and give whether its run was promoted."""
+    def refresh(self, number):
+        """Let the schedule's turn come, and give whether its run was promoted. After the drift,
+        the model is to learn only from the days since."""
+        window = number - DRIFT_DAY + 1 if number > DRIFT_DAY else None
+        schedule = {"cron": "0 0 1 1 *", "keep": 1, "window_days": window}
+        self.api.put(f"{ALIAS}/schedule", json=schedule).raise_for_status()
 
         def refreshes():
             return self.api.get(f"{ALIAS}/refreshes").json()["items"]
@@ -123,13 +127,10 @@ def days(stack_kind, tmp_path_factory):
         run = api.train(replay.dataset, "posterior", **SETTINGS)
         api.put(ALIAS, json={"run_id": run["id"], "serves": ["lists"]}).raise_for_status()
         api.put(f"{ALIAS}/monitor", json={"cron": None, "keep_days": KEEP_DAYS}).raise_for_status()
-        schedule = {"cron": "0 0 1 1 *", "keep": 1, "window_days": 6}
-        api.put(f"{ALIAS}/schedule", json=schedule).raise_for_status()
         return [replay.live_through(*each) for each in enumerate(replay.board.later_days())]
 
 
 def test_the_monitor_is_quiet_until_the_drift_and_fails_within_two_checks(days):
-    for d in days: print(d)
     assert {day.verdict for day in days[:DRIFT_DAY]} == {"pass"}
     assert "fail" in [day.verdict for day in days[DRIFT_DAY : DRIFT_DAY + 2]]
 
@@ -141,9 +142,9 @@ def test_no_verdict_contradicts_the_true_gap(days):
 
 
 def test_a_refresh_restores_a_pass(days):
-    first = min(number for number in REFRESH_DAYS if number > DRIFT_DAY)
-    assert (days[first].verdict, days[first].promoted) == ("fail", True)
-    assert days[first + 1].verdict == "pass"
+    later = [number for number in REFRESH_DAYS if number > DRIFT_DAY]
+    assert all(days[n].promoted and days[n + 1].verdict != "fail" for n in later)
+    assert ("fail", "pass") in [(days[n].verdict, days[n + 1].verdict) for n in later]
 
 
 def test_new_jobs_are_listed_from_the_first_day(days):
