@@ -13,11 +13,11 @@ def run_notes(spec: RunSpec, result: RunResult) -> list[str]:
     if result.test.covers == "scores":
         notes.append(
             "The verdict covers scores only. It says nothing of what is in each group's lists: "
-            "for that, use `objective: ranking`."
+            "that takes a run with a requirement on lists, such as exposure."
         )
     ndcg, popular = result.test.ndcg, result.popularity.ndcg
     if ndcg is not None and popular is not None and ndcg < popular:
-        advice = " `objective: ranking` makes better lists." if spec.objective == "rating" else ""
+        advice = " A run for ranking makes better lists." if spec.objective == "rating" else ""
         notes.append(
             "This model's lists are less accurate than a list of the most popular items: "
             f"NDCG@{spec.k} is {ndcg:.3f} against {popular:.3f}.{advice}"
