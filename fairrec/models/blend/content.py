@@ -25,8 +25,8 @@ FULL_TERMS = 8
 """A field with more terms shares the weight of so many, so a description drowns no category."""
 RIDGE, ITEMS_PER_RIDGE = 20.0, 100
 """A small catalogue gets less, or no term would have enough items to count."""
-DAMPING = 0.25
-"""The longest factors are shortened by this power, so that a few hits do not decide the fit."""
+LONGEST = 0.95
+"""Factors are shortened to this quantile of the lengths, so that a few hits decide no fit."""
 STEPS = 16
 _PROBE = 1000
 
@@ -53,7 +53,7 @@ class Content(Stored):
         kept = (-counts).argsort(kind="stable")[: min(MAX_TERMS, np.count_nonzero(counts > 1))]
         terms = cls(coded.dictionary.take(kept).to_pylist(), factors[:0])
         lengths = np.linalg.norm(factors[known], axis=1, keepdims=True) + np.float32(1e-12)
-        targets = factors[known] * (lengths.mean() / lengths) ** DAMPING
+        targets = factors[known] * (np.quantile(lengths, LONGEST) / lengths).clip(max=1)
         inputs, mean = terms._matrix(row, field, words, len(known)), targets.mean(axis=0)
         slopes = _ridge(inputs, targets - mean, min(RIDGE, 1 + len(known) / ITEMS_PER_RIDGE))
         return cls(terms.terms, np.vstack([slopes, mean]))
