@@ -12,6 +12,7 @@ lazy import pyarrow as pa
 lazy import pyarrow.compute as pc
 lazy from scipy.sparse import csr_array
 
+from fairrec.models.blend.timelines import Timelines
 from fairrec.stored import Stored
 from fairrec.types import Floats, Ints
 
@@ -27,6 +28,8 @@ RIDGE, ITEMS_PER_RIDGE = 20.0, 100
 """A small catalogue gets less, or no term would have enough items to count."""
 LONGEST = 0.95
 """Factors are shortened to this quantile of the lengths, so that a few hits decide no fit."""
+AUDIENCE_SHARE = 0.8
+"""In what is predicted, the part of an item's audience. Its own factors have the rest."""
 STEPS = 16
 _PROBE = 1000
 
@@ -52,8 +55,7 @@ class Content(Stored):
         counts = np.bincount(_distinct(row * size + np.asarray(coded.indices)) % size)
         kept = (-counts).argsort(kind="stable")[: min(MAX_TERMS, np.count_nonzero(counts > 1))]
         terms = cls(coded.dictionary.take(kept).to_pylist(), factors[:0])
-        lengths = np.linalg.norm(factors[known], axis=1, keepdims=True) + np.float32(1e-12)
-        targets = factors[known] * (np.quantile(lengths, LONGEST) / lengths).clip(max=1)
+        targets = factors[known]
         inputs, mean = terms._matrix(row, field, words, len(known)), targets.mean(axis=0)
         slopes = _ridge(inputs, targets - mean, min(RIDGE, 1 + len(known) / ITEMS_PER_RIDGE))
         return cls(terms.terms, np.vstack([slopes, mean]))
@@ -73,6 +75,24 @@ class Content(Stored):
         weight = np.sqrt(FULL_TERMS / np.bincount(part).clip(FULL_TERMS))[part]
         entries = weight.astype(np.float32), (part // len(FIELDS), term)
         return csr_array(entries, (n_items, len(self.terms)))
+
+
+def factors_to_predict(factors: Floats, timelines: Timelines, tastes: Floats) -> Floats:
+    """For each item, a mix of its own factors and of its audience, at the scale of the former.
+
+    The audience is a regression of who had the item on the users' tastes, divided by the root of
+    their number. It says more about rare items, whose own factors are shrunk to nearly nothing.
+    """
+    gram, counts = tastes.T @ tastes, np.bincount(timelines.item, minlength=len(factors))
+    ones = np.ones(len(timelines.item), np.float32)
+    had = csr_array((ones, timelines.item, timelines.offsets), (len(tastes), len(factors)))
+    ridge = np.float32(1e-3 * gram.trace() / len(gram) + 1e-12) * np.eye(len(gram), dtype="f4")
+    audience = had.T @ tastes @ np.linalg.inv(gram + ridge) / np.sqrt(counts.clip(1))[:, None]
+    lengths = np.linalg.norm(factors, axis=1, keepdims=True) + np.float32(1e-12)
+    own = factors * (np.quantile(lengths[counts > 0], LONGEST) / lengths).clip(max=1)
+    own_size, size = (np.sqrt(np.vdot(each @ gram, each)) + 1e-30 for each in (own, audience))
+    mixed: Floats = (1 - AUDIENCE_SHARE) * own + AUDIENCE_SHARE * own_size / size * audience
+    return mixed.astype(np.float32)
 
 
 def _terms(items: pa.Table) -> tuple[Ints, Ints, pa.Array]:

@@ -10,10 +10,10 @@ from fairrec.data.split import Learnable, Rows
 from fairrec.errors import FairrecError
 from fairrec.models.accuracy import Panel
 from fairrec.models.blend import new_items, repeats
-from fairrec.models.blend.content import Content
+from fairrec.models.blend.content import Content, factors_to_predict
 from fairrec.models.blend.model import Blend, ItemSide, pair_weights
 from fairrec.models.blend.neighbours import Neighbours
-from fairrec.models.blend.parts import Mix
+from fairrec.models.blend.parts import Mix, unit
 from fairrec.models.blend.ranker import MAX_ITEMS
 from fairrec.models.blend.search import Case, Search
 from fairrec.models.blend.timelines import Timelines
@@ -157,11 +157,13 @@ class _Data(_Pairs):
         timelines, (trend, rise) = self.with_habits(chosen), self.trends(mix.trend_half_life)
         item_factors = factors.item_factors * self.has_rows[:, None]
         known, new = np.flatnonzero(self.has_rows), np.flatnonzero(~self.has_rows)
-        content = Content.fit(self.task.items, known, item_factors, self.task.seed)
+        gram = item_factors.T.astype(np.float64) @ item_factors
+        targets = factors_to_predict(item_factors, timelines, unit(factors.user_factors, gram))
+        content = Content.fit(self.task.items, known, targets, self.task.seed)
         side = ItemSide(
             mix=mix,
             factors=item_factors,
-            gram=item_factors.T.astype(np.float64) @ item_factors,
+            gram=gram,
             regularisation=factors.regularisation,
             confidence=factors.confidence,
             usual_weight=self.usual_weight,
