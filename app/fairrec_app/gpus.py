@@ -16,7 +16,10 @@ _ASK_TORCH = """
 import ctypes, json, os
 
 # Without NVIDIA's driver this fails at once, which spares the seconds that importing torch takes.
-ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+try:
+    ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+except OSError:
+    raise SystemExit("NVIDIA's driver is not installed.")
 import torch
 
 def fault_of(card):

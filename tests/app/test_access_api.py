@@ -13,7 +13,7 @@ from fastapi.routing import iter_route_contexts
 from fairrec_app.logs import JsonFormatter
 from fairrec_app.main import create_app
 from tests.servers import eventually
-from tests.service import Api, refusal
+from tests.service import NO_WORKER, Api, refusal
 
 SCOPES = {
     "events": {"any", "events"},
@@ -97,7 +97,7 @@ def test_a_body_of_undeclared_length_is_cut_off_at_the_limit(api):
 def test_a_key_is_stored_hashed_and_revoked_in_every_process(api, stack):
     made = api.post("/v1/keys", json={"name": "storefront", "scope": "score"}).json()
     assert made["key"] not in str(stack.sql("SELECT * FROM keys")) + api.get("/v1/keys").text
-    with stack.api() as second, Api(second.url, made["key"]) as elsewhere:
+    with stack.api(**NO_WORKER) as second, Api(second.url, made["key"]) as elsewhere:
         assert elsewhere.get("/v1/whoami").json()["name"] == "storefront"
         assert api.delete(f"/v1/keys/{made['id']}").status_code == 204
         assert Api(api.base_url, made["key"]).get("/v1/whoami").status_code == 401

@@ -15,7 +15,7 @@ from fairrec.data.sample import write_sample
 from fairrec_app.serving.lease import wait_for_leases
 from tests.app.test_console import signed_in
 from tests.servers import eventually
-from tests.service import FAIR, QUICK, Api, new_stack, path_of, refusal
+from tests.service import FAIR, NO_WORKER, QUICK, Api, new_stack, path_of, refusal
 
 NUMBERS = itertools.count()
 
@@ -23,7 +23,8 @@ NUMBERS = itertools.count()
 @pytest.fixture(scope="module")
 def other(stack, service):
     """A second API process, whose cache has room for one model only."""
-    with stack.api(FAIRREC_MODEL_CACHE_SIZE="1") as second, Api(second.url, service.key) as api:
+    small = NO_WORKER | {"FAIRREC_MODEL_CACHE_SIZE": "1"}
+    with stack.api(**small) as second, Api(second.url, service.key) as api:
         yield api
 
 

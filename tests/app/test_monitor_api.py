@@ -14,7 +14,7 @@ from tests.app.test_outside_api import post_outside, promote, results
 from tests.app.test_reach_api import new_key
 from tests.candidates import as_lists, candidates_for
 from tests.servers import eventually
-from tests.service import FAIR, QUICK, Api, erase, path_of, refusal
+from tests.service import FAIR, NO_WORKER, QUICK, Api, erase, path_of, refusal
 
 SETTINGS = {**FAIR, **QUICK, "objective": "ranking", "tolerance": 0.2}
 
@@ -47,7 +47,7 @@ def own_run(api, own_dataset):
 
 @pytest.fixture(scope="module")
 def second_api(stack, service):
-    with stack.api() as second, Api(second.url, service.key) as client:
+    with stack.api(**NO_WORKER) as second, Api(second.url, service.key) as client:
         yield client
 
 

@@ -41,7 +41,7 @@ print(gpus.find_gpus())
 
 @pytest.mark.parametrize(
     ("driver", "found", "cause"),
-    [("missing", {}, "cannot open"), ("old", {}, "too old"), ("new", {"5": "B"}, "A: no kernel")],
+    [("missing", {}, "not installed"), ("old", {}, "too old"), ("new", {"5": "B"}, "A: no kernel")],
 )
 def test_a_gpu_that_cannot_compute_is_left_out_and_the_log_says_why(tmp_path, driver, found, cause):
     (tmp_path / "torch.py").write_text(TORCH)
