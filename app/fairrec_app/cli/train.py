@@ -49,7 +49,7 @@ def train(
     generated job board with `fairrec sample .` and run:
 
     fairrec train interactions.csv --users users.csv --items items.csv --attribute gender
-    --assume-consent
+    --assume-consent --accuracy-budget 0.05
 
     With no service running, one is started for the length of the command.
     """
