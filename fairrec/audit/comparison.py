@@ -1,7 +1,8 @@
 """One criterion's values, compared between the groups of one attribute."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,10 +12,14 @@ from fairrec.criteria.interface import Statistics
 from fairrec.groups.model import GroupModel
 from fairrec.output import Output
 from fairrec.results import CategoryExposure, Exposure, Gap, Measure
+from fairrec.threads import in_batches
 from fairrec.types import Floats, Ints
 
 type Measurer = Callable[[Output, Output], Statistics]
 """As `Criterion.measure`."""
+
+THREADED_USERS = 30_000
+"""With fewer, threads would mostly wait for the GIL."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,8 @@ class Comparison:
         self._fixed = None
         if base:
             statistics = measure(base, base)
-            self._fixed = [self._estimator(statistics, n) for n in range(statistics.width)]
+            estimator = partial(self._estimator, statistics)
+            self._fixed = list(_map(statistics, estimator, range(statistics.width)))
 
     def __call__(self, output: Output) -> tuple[Statistics, Iterator[Column]]:
         statistics = self.measure(output, output)
@@ -71,7 +77,7 @@ class Comparison:
                 estimator, statistics.column(n), refusing.with_nan(n) if refusing else None
             )
 
-        return statistics, map(column, range(statistics.width))
+        return statistics, _map(statistics, column, range(statistics.width))
 
     def unseen(self, statistics: Statistics) -> tuple[float, float]:
         """The largest share of any group's lists that could not be measured, and the gap in it."""
@@ -101,13 +107,19 @@ def largest_gap(
     """
     found: dict[str, CategoryExposure] = {}
     largest, unmeasured, self_selected = -1.0, statistics.unmeasured, False
-    for name, column in zip(statistics.names or [""], columns, strict=True):
-        if column.exposes_users:
+
+    def measure(column: Column) -> tuple[Column, bool, Gap | None]:
+        exposes = column.exposes_users
+        return column, exposes, None if exposes else column.gap(among_tests=statistics.width)
+
+    measured = _map(statistics, measure, columns)
+    for name, (column, exposes, gap) in zip(statistics.names or [""], measured, strict=True):
+        if exposes:
             counted = statistics.weight > 0
             deviations = np.abs(column.value - np.median(column.value[counted]))
             unmeasured = max(unmeasured, float(statistics.weight @ deviations))
             continue
-        if (gap := column.gap(among_tests=statistics.width)) is None:
+        if gap is None:
             return None
         self_selected |= column.estimator.disclosure == "self_selected"
         if not statistics.names:
@@ -128,6 +140,12 @@ def largest_gap(
     headline["low"] = max(0.0, (headline["low"] or 0) - unseen)
     exposure = Exposure.model_validate(headline | {"category": category, "by_category": found})
     return exposure, worst, self_selected
+
+
+def _map[Part, Result](
+    statistics: Statistics, work: Callable[[Part], Result], parts: Iterable[Part]
+) -> Iterator[Result]:
+    return in_batches(work, parts) if len(statistics.weight) > THREADED_USERS else map(work, parts)
 
 
 def _at_worst(total: float, column: Column) -> float:

@@ -1,6 +1,8 @@
 """A short summary of each user's history, in which no attribute has a part."""
 
 from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -8,10 +10,13 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from fairrec.data.split import Rows
+from fairrec.threads import for_each
 from fairrec.types import Floats
 
 SAMPLED_USERS, COMMON_ITEMS = 40_000, 20_000
 """More users, or rarer items, hardly move the main components."""
+THREADED_ENTRIES, BLOCKS = 2**20, 2
+"""The number of blocks is fixed, so that sums round alike on every machine."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,25 @@ class Components:
     """Users by components: `tf_idf(rows) @ items`."""
     items: Floats
     rarity: Floats
+
+
+class RowBlocks:
+    """A sparse matrix whose products use several cores, which SciPy's own do not."""
+
+    def __init__(self, matrix: csr_array) -> None:
+        count = 1 if matrix.nnz < THREADED_ENTRIES else BLOCKS
+        edges = np.linspace(0, matrix.shape[0], count + 1, dtype=int)
+        self._rows = [slice(*ends) for ends in pairwise(edges)]
+        self._blocks = [matrix[rows] for rows in self._rows] if count > 1 else [matrix]
+
+    def times(self, dense: Floats) -> Floats:
+        dense = np.ascontiguousarray(dense)
+        return np.concatenate(for_each(lambda block: block @ dense, self._blocks))
+
+    def transposed_times(self, dense: Floats) -> Floats:
+        parts = list(zip(self._blocks, self._rows, strict=True))
+        total: Floats = reduce(np.add, for_each(lambda part: part[0].T @ dense[part[1]], parts))
+        return total
 
 
 def item_rarity(rows: Rows) -> Floats:
@@ -39,7 +63,7 @@ def history_components(rows: Rows, count: int, seed: int) -> Components:
     """The main components of the tf-idf histories."""
     histories = tf_idf(rows)
     items = np.ascontiguousarray(main_components(histories, count, seed)[1].T)
-    return Components(histories @ items, items, item_rarity(rows))
+    return Components(RowBlocks(histories).times(items), items, item_rarity(rows))
 
 
 def main_components(histories: csr_array, count: int, seed: int) -> tuple[Floats, Floats]:

@@ -4,9 +4,10 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator, cg
 
-from fairrec.data.components import main_components, tf_idf
+from fairrec.data.components import RowBlocks, main_components, tf_idf
 from fairrec.data.split import Rows
 from fairrec.groups.membership import Membership, one_hot
+from fairrec.threads import for_each
 from fairrec.types import Floats
 
 FOLDS, FEWER_FOLDS, MANY_ANSWERS = 10, 3, 50_000
@@ -48,9 +49,12 @@ def read_histories(rows: Rows, membership: Membership, seed: int) -> tuple[Float
     target -= target.mean(axis=0)
     directions = _ridge(features, mean, squares, components, known, target, fold[known], folds)
     scores = np.zeros((len(fold), membership.n_groups))
-    for held_out in range(folds):
+
+    def score(held_out: int) -> None:
         users = np.flatnonzero(fold == held_out)
         scores[users] = features[users] @ directions[:, held_out] - mean @ directions[:, held_out]
+
+    for_each(score, range(folds))
     logits = np.zeros((rows.n_users, membership.n_groups))
     logits[consent] = scores
     return logits, (features @ components[:TASTES].T).T.astype(np.float64, order="C")
@@ -70,19 +74,19 @@ def _ridge(
     # The main components get as much prior variance as all items together, and each user 2.
     variance = max(1 - float(mean @ mean), 1e-6)
     main_variance = max(float(squares.sum() - mean @ mean), 1e-3 * variance)
-    labelled = features[np.flatnonzero(known)]
+    labelled = RowBlocks(features[np.flatnonzero(known)])
     # The last group's scores are minus the sum of the others'.
     shape = (len(target), folds, target.shape[1] - 1)
     trains = (fold[:, None] != np.arange(folds))[:, :, None]
 
     # Centring and the components enter through these narrow tables, so the rows stay sparse.
-    along_mean = labelled @ mean
-    along_main = labelled @ components.T - components @ mean
+    along_mean = labelled.times(mean)
+    along_main = labelled.times(components.T) - components @ mean
 
     def kernel(flat: Floats) -> Floats:
         dual = flat.reshape(len(target), -1)
         total = dual.sum(axis=0)
-        scores = labelled @ (labelled.T @ dual) - np.outer(along_mean, total)
+        scores = labelled.times(labelled.transposed_times(dual)) - np.outer(along_mean, total)
         scores -= along_mean @ dual - (mean @ mean) * total
         scores = scores / variance + along_main @ (along_main.T @ dual / main_variance)
         product: Floats = (scores.reshape(shape) * trains).ravel() + RIDGE * flat
@@ -107,7 +111,7 @@ def _ridge(
     )
     dual, _ = cg(operator, wanted, rtol=1e-2, maxiter=100, M=inverse)
     dual = dual.reshape(len(target), -1)
-    weights = (labelled.T @ dual - np.outer(mean, dual.sum(axis=0))) / variance
+    weights = (labelled.transposed_times(dual) - np.outer(mean, dual.sum(axis=0))) / variance
     weights += components.T @ (along_main.T @ dual / main_variance)
     weights = weights.reshape(-1, *shape[1:])
     return np.concatenate([weights, -weights.sum(axis=2, keepdims=True)], axis=2)

@@ -12,9 +12,9 @@ import numpy as np
 
 from fairrec.models.blend.neighbours import Neighbours
 from fairrec.models.blend.timelines import Timelines
-from fairrec.models.factors.threads import for_each
 from fairrec.models.top_k import NO_ITEM, Boosts, gather, is_in
 from fairrec.stored import Stored
+from fairrec.threads import for_each
 from fairrec.types import Floats, Ints
 
 LATEST_ITEMS = 24

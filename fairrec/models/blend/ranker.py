@@ -13,8 +13,8 @@ from functools import cached_property
 import numpy as np
 
 from fairrec.models import top_k
-from fairrec.models.factors.threads import for_each
 from fairrec.models.top_k import LOWEST, NO_ITEM, Boosts, ItemsByUser
+from fairrec.threads import for_each
 from fairrec.types import Floats, Ints, Mask
 
 MAX_ITEMS = 2**24

@@ -12,8 +12,8 @@ import numpy as np
 
 from fairrec import logistic
 from fairrec.models import top_k
-from fairrec.models.factors.threads import for_each
 from fairrec.models.factors.tiles import Tiles, norms
+from fairrec.threads import for_each
 from fairrec.types import Floats, Ints, Mask
 
 _BLOCK_USERS = 512
