@@ -195,3 +195,10 @@ def test_a_new_user_can_be_fitted_with_next_to_no_regularisation(clicks):
         items, scores = replace(model, objective=objective).history_list(np.array([0]), 2, [], None)
         assert len(items) == 2
         assert np.isfinite(scores).all()
+
+
+def test_a_catalogue_of_mostly_unused_items_changes_no_factor(clicks):
+    rows = rows_of(clicks)
+    wide = refit(replace(rows, item=3 * rows.item, n_items=3 * ITEMS))
+    np.testing.assert_array_equal(wide.item_factors[::3], refit(rows).item_factors)
+    assert not wide.item_factors[1::3].any()

@@ -1,7 +1,7 @@
 """The `ranking` objective: least squares over all pairs, with a search on validation NDCG."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from operator import add
 
 import numpy as np
@@ -28,6 +28,8 @@ WARM_SHARE = 6
 SAMPLE_ROWS, SAMPLE_ITEMS = 400_000, 10_000
 LARGE_SWEEPS = 6
 """On all rows, after a search on a sample whose best factors they start from."""
+FEW_ITEMS_USED = 0.5
+"""If a smaller share of the catalogue has rows, the sweeps leave the other items out."""
 
 Point = tuple[int, ...]
 """Steps away from the first guess, in confidence, popularity penalty and regularisation."""
@@ -54,6 +56,10 @@ def search(
     problem: LeastSquares, panel: Panel, task: Task, on_step: OnStep
 ) -> tuple[FactorModel, dict[str, float]]:
     """Try settings on the problem or, where it is large, on a sample of its users."""
+    everyone, used = _in_use(problem.rows)
+    if used.mean() < FEW_ITEMS_USED and len((some := panel.part(everyone, used)).wanted):
+        model, chosen = search(problem.part(everyone, used), some, task, on_step)
+        return _with_unused(model, used), chosen
     settings, is_large = task.settings, len(problem.rows) > 3 * SAMPLE_ROWS
     sweeps = settings.max_steps or (LARGE_SWEEPS if is_large else SWEEPS)
     users, items = _sample(problem.rows, task.seed)
@@ -117,11 +123,27 @@ def train(
     problem: LeastSquares, task: Task, chosen: dict[str, float], first: Floats | None
 ) -> FactorModel:
     """With the `chosen` settings. `first` has item factors to carry on from, if there are any."""
+    everyone, used = _in_use(problem.rows)
+    if used.mean() < FEW_ITEMS_USED:
+        first = None if first is None else first[used]
+        return _with_unused(train(problem.part(everyone, used), task, chosen, first), used)
     loss = Loss(chosen["regularisation"], chosen["confidence"], chosen["popularity_penalty"])
     factors, sweeps = task.settings.factors, int(chosen["steps"])
     if first is None or first.shape[1] != factors:
         return _finish(problem, problem.start(factors, task.seed), loss, sweeps)
     return _finish(problem, _carried_on(problem, first, loss), loss, -(-sweeps // WARM_SHARE))
+
+
+def _in_use(rows: Rows) -> tuple[Mask, Mask]:
+    """All users, and the items that have rows."""
+    return np.ones(rows.n_users, bool), np.bincount(rows.item, minlength=rows.n_items) > 0
+
+
+def _with_unused(model: FactorModel, used: Mask) -> FactorModel:
+    """Least squares gives an item without rows zeros."""
+    factors = np.zeros((len(used), model.item_factors.shape[1]), np.float32)
+    factors[used] = model.item_factors
+    return replace(model, item_factors=factors, item_bias=np.zeros(len(used), np.float32))
 
 
 def _carried_on(problem: LeastSquares, first: Floats, loss: Loss) -> tuple[Tensor, Tensor]:
