@@ -23,6 +23,8 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(config, items):
     """On the second stack, leave out the tests for which it makes no difference."""
+    # Slow tests that mostly wait for servers go first, so that no process is left with them last.
+    items.sort(key=lambda item: item.path.parent.name not in ("worker", "deployment"))
     if config.getoption("stack") != "embedded":
         # The docs' examples only repeat what the API's own tests check there.
         items[:] = [
@@ -62,10 +64,26 @@ def service(stack):
 
 
 @pytest.fixture(scope="session")
-def api(service):
+def clients():
+    """Holds `api`, once a test has needed the service."""
+    return []
+
+
+@pytest.fixture(scope="session")
+def api(service, clients):
     """A client with the admin key."""
     with Api(service.url, service.key) as api:
+        clients.append(api)
         yield api
+
+
+@pytest.fixture(scope="module", autouse=True)
+def own_aliases(clients):
+    """Modules run in any order, and may give their aliases the same names."""
+    yield
+    for api in clients:
+        for alias in api.get("/v1/aliases?limit=500").json()["items"]:
+            api.delete(f"/v1/aliases/{alias['name']}")
 
 
 @pytest.fixture(scope="session")

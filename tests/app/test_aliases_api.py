@@ -149,7 +149,8 @@ def test_promotion_and_pages_follow_the_verdict_of_the_served_model(
     assert promote(api, alias, run["id"])["verdict"] == "fail"
     with signed_in(service, service.key) as browser:
         row = browser.get("/console/runs").text.split(f'<tr id="{run["id"]}"')[1].split("</tr>")[0]
-        for page in (row, browser.get(f"/console/runs/{run['id']}/promote").text):
+        form = browser.get(f"/console/runs/{run['id']}/promote").text
+        for page in (row, form.split('name="alias"')[0]):  # Other runs follow, with their aliases.
             assert "badge fail" in page
             assert "badge pass" not in page
 

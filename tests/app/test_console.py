@@ -13,6 +13,8 @@ from tests.app.browsing import API_TALK
 from tests.app.html_pages import Page, message_of
 from tests.service import QUICK, Api, path_of
 
+pytestmark = pytest.mark.one_stack
+
 GENDER = {"attribute": "gender", "assume_consent": "true"}
 
 

@@ -10,6 +10,8 @@ from tests.app.html_pages import Page, message_of
 from tests.app.test_console import page_of, signed_in
 from tests.service import FAIR, QUICK, append, path_of, post_audit
 
+pytestmark = pytest.mark.one_stack
+
 FILES = ("text/csv", "image/svg+xml", "application/vnd.apache.parquet")
 NONSENSE = "-1 x"
 

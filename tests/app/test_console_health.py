@@ -4,6 +4,8 @@ import pytest
 
 from fairrec_app.console.health import health_of
 
+pytestmark = pytest.mark.one_stack
+
 PASSED = {"verdict": "pass", "alarm": False, "outdated": False, "reason": None}
 WELL = {
     "run_id": "served",

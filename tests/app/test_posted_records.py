@@ -36,7 +36,7 @@ def test_events_are_read_as_the_rows_of_a_file(destination, tmp_path):
         (" u2\u00a0", 7, "add to cart", "3.5", JULY * 1000 + 5),
         (7.0, "007", "VIEW", 1, JULY + 0.25),
         (10**20, "é", "view", True, str(JULY)),
-        ("A-1_/'\"#", "x.y", "n/a", 0, JULY * 10**6),
+        ("A-1_/'\"#", "x.y", "n/a", -1, JULY * 10**6),
         ("u3", "b", "apply", 2, "2026-07-02T13:46:40Z"),
         ("u4", "b", "apply", 2, "2026-07-02 15:46:40+02:00"),
         ("u5", "b", "apply", 2, "2 July 2026"),
@@ -142,3 +142,11 @@ def test_what_a_user_says(destination, said, stored):
     batch = read_batch("users", [{"user_id": "u1", **said}] * 2, destination)
     assert list(batch.rows.values()) == ([{"user_id": "u1", **stored}] * 2 if stored else [])
     assert len(batch.rejected) == (0 if stored else 2)
+
+
+def test_a_zero_that_only_filled_the_files_column_is_no_rating_when_posted(tmp_path):
+    view = GOOD | {"event": "view", "rating": 0, "timestamp": JULY}
+    rows = [view, view | {"event": "purchase", "rating": 4}]
+    dataset, profile = read_dataset(jsonl(tmp_path, "events", rows))
+    batch = read_batch("events", rows, Destination("dataset", dataset.conventions, profile))
+    assert [row[3] for row in batch.rows.values()] == [None, 4]

@@ -11,6 +11,8 @@ from fairrec_app.waiting import MAX_WAITS_OF_A_KEY
 from tests.servers import eventually
 from tests.service import QUICK, Api, path_of, refusal, start_long_run
 
+pytestmark = pytest.mark.one_stack
+
 MANY = [f"x{number}" for number in range(200_000)]
 
 

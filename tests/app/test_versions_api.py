@@ -97,7 +97,7 @@ def test_the_parts_of_deleted_versions_are_merged_and_erased_from(stack, api):
         assert {r.status_code for r in threads.map(api.delete, map(path_of, made[:-1]))} == {204}
     made.append(api.finish(append(api, first, users=consent(["u0"], "no"))))
     assert rows_and_refusals(made[-1]) == (12 + 22, 1)
-    eventually(lambda: len(stored_parts(stack, made)) <= 4)
+    eventually(lambda: sum(bool(stack.files_of(each)) for each in made) <= 4)
 
     receipt = api.finish(erase(api, made[-1], "gnu-41"))["receipt"]
     assert receipt["datasets"] == [version["id"] for version in made[-2:]]
