@@ -31,10 +31,11 @@ from fairrec_worker.node import run_node
 from fairrec_worker.outcome import OUT_OF_MEMORY_STATUS, Claim, Outcome, settle
 
 IDLE_MEMORY = 2**30
-"""A trainer that holds more after its job is replaced, which returns the memory."""
+"""A trainer that has grown by more after its job is replaced, which returns the memory. Its size
+at the start does not count, since torch with CUDA alone takes nearly this much."""
 
 
-def run_job(worker_id: str, slot: Watcher, job_id: str) -> None:
+def run_job(worker_id: str, slot: Watcher, job_id: str, memory_limit: int) -> None:
     """The body of every job's task. What it leaves unfinished, Beat brings back."""
     outcome = Outcome()
     try:
@@ -51,7 +52,7 @@ def run_job(worker_id: str, slot: Watcher, job_id: str) -> None:
     except Exception as error:
         log("task failed", error, job_id=job_id)
     request_id.set(None)
-    if not outcome.healthy or psutil.Process().memory_info().rss > IDLE_MEMORY:
+    if not outcome.healthy or psutil.Process().memory_info().rss > memory_limit:
         os._exit(0)  # before the node takes another message
 
 
@@ -104,9 +105,10 @@ def main(worker_id: str, name: str, queues: str, warm_handler: str) -> None:
     slot = Watcher()
     configure_logs()
     import_module(f"fairrec_worker.handlers.{warm_handler}")
+    memory_limit = psutil.Process().memory_info().rss + IDLE_MEMORY
 
     def task(job_id: str) -> None:
-        run_job(worker_id, slot, job_id)
+        run_job(worker_id, slot, job_id, memory_limit)
 
     for kind, mapper in Job.__mapper__.polymorphic_map.items():
         if mapper.class_.default_queue:
