@@ -3,8 +3,8 @@
     python -m benchmarks.serving [DATA_FOLDER] [--seconds 10]
 
 Both serve 32 factors to each user in turn, on MovieLens 1M or else on the generated sample.
-fairrec also checks a key and resolves an alias. Cornac's Flask app runs in one gunicorn worker,
-of whichever kind is faster.
+fairrec serves its default model of lists, corrected for gender, and also checks a key and resolves
+an alias. Cornac's Flask app runs in one gunicorn worker, of whichever kind is faster.
 """
 
 import argparse
@@ -19,6 +19,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import cornac
@@ -31,6 +32,13 @@ from fairrec_app.launch import free_port, running_service
 from tests.servers import eventually
 from tests.service import Api
 
+SETTINGS = {
+    "objective": "ranking",
+    "attribute": "gender",
+    "assume_consent": True,
+    "simulate": {"known_ratio": 0.3},
+    "accuracy_budget": 0.04,
+}
 SCRIPT = """
 local requests, last = {}, 0
 function init(args)
@@ -122,10 +130,13 @@ def answers(url: str) -> bool:
         return False
 
 
-def measure_fairrec(files: dict[str, Path], user_ids: list[str], load: Load) -> Figures:
+def measure_fairrec(
+    files: dict[str, Path], options: dict, user_ids: list[str], load: Load
+) -> Figures:
     with running_service(load.folder / "home") as service, Api(service.url, service.key) as api:
-        dataset = api.upload(files)
-        runs = itertools.cycle([api.train(dataset, seed=seed)["id"] for seed in (0, 1)])
+        dataset = api.upload(files, options=json.dumps(options))
+        train = partial(api.train, dataset, "posterior", **SETTINGS)
+        runs = itertools.cycle([train(seed=seed)["id"] for seed in (0, 1)])
         key = api.post("/v1/keys", json={"name": "wrk", "scope": "score"}).json()["key"]
         url = f"{service.url}/v1/models/production/recommendations"
         seeds = itertools.count(2)  # a new seed each time, or the base model would be cached
@@ -143,7 +154,7 @@ def measure_fairrec(files: dict[str, Path], user_ids: list[str], load: Load) -> 
         for name, action in {
             "alias moves": move,
             "batches of 1,000 users by 100 items": batch,
-            "training runs": lambda: api.train(dataset, seed=next(seeds)),
+            "training runs": lambda: train(seed=next(seeds)),
         }.items():
             with repeating(action) as done:
                 figures = load.on(f"{url}?k=10&user_id=", key)
@@ -161,16 +172,21 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         load = Load(Path(name), arguments.seconds)
         if arguments.data:
-            files = {"interactions": arguments.data / "ml-1m/ratings.dat"}
+            names = {"interactions": "ratings", "users": "users", "items": "movies"}
+            files = {part: arguments.data / f"ml-1m/{name}.dat" for part, name in names.items()}
+            options = {
+                "users": {"columns": ["user_id", "gender"]},
+                "items": {"encoding": "latin-1"},
+            }
         else:
-            files = {"interactions": write_sample(load.folder)["interactions"]}
+            files, options = write_sample(load.folder), {}
         dataset, _ = read_dataset(files["interactions"])
         user_ids = dataset.user_ids.to_pylist()
         (load.folder / "load.lua").write_text(SCRIPT)
         (load.folder / "user_ids").write_text("\n".join(user_ids))
         print(f"{dataset.n_users:,} users, {dataset.n_items:,} items, 16 connections")
         peer = measure_cornac(dataset, load)
-        ours = measure_fairrec(files, user_ids, load)
+        ours = measure_fairrec(files, options, user_ids, load)
     print(f"fairrec answers {ours.rate / peer.rate:.1f}x as many requests")
 
 

@@ -21,9 +21,12 @@ from fairrec.corrections.lists import new_items, no_guess
 from fairrec.models import top_k
 from fairrec.models.history import Recent
 from fairrec.models.interface import UNKNOWN, Model, TrainableModel
+from fairrec.threads import for_each
 from fairrec.types import Floats, Ints, Mask
 
 _BLOCK_USERS, _BLOCK_PAIRS = 2**12, 2**15
+_RERANKED_USERS = 2**10
+"""At a time on each thread, so that their candidates stay in the processor's cache."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,10 +77,13 @@ class ListCorrection(Correction):
     def best_of(self, users: Ints, items: Ints, scores: Floats, k: int) -> tuple[Ints, Floats]:
         """Each user's corrected list, from the model's own list of `depth` items."""
         best, best_scores = top_k.empty_lists(len(users), k)
-        for start in range(0, len(users), _BLOCK_USERS):
-            rows = slice(start, start + _BLOCK_USERS)
+
+        def fill(start: int) -> None:
+            rows = slice(start, start + _RERANKED_USERS)
             places, found = self.rerank(Candidates(users[rows], items[rows], scores[rows]), k)
             best[rows], best_scores[rows] = np.take_along_axis(items[rows], places, axis=1), found
+
+        for_each(fill, range(0, len(users), _RERANKED_USERS))
         return best, best_scores
 
     def for_history(self, liked: Ints) -> Self:
@@ -125,12 +131,21 @@ class ListCorrection(Correction):
 
     def rerank_one(self, user: int, items: Ints, scores: Floats, k: int) -> tuple[Ints, Floats]:
         """Gives what `rerank` gives, to within rounding, in a quarter of the NumPy calls."""
-        by_order = self.usual_fall is None and self.consent[user]
-        if self.user_vectors is None or self.fold is None or not by_order:
+        if self.user_vectors is None or self.fold is None or not self.consent[user]:
             return super().rerank_one(user, items, scores, k)
-        leans = self.user_vectors[user].dot(self.directions[self.fold[user]])
-        shifts = self.item_weights.take(items, axis=0).dot(leans)
+        # The sums of `lean_shifts`, in its order, so that a list is the same as in a batch.
+        leans = np.einsum(
+            "ud,dg->ug", self.user_vectors[user, None], self.directions[self.fold[user]]
+        )
+        weights = self.item_weights.take(items, axis=0)
+        shifts = np.einsum("upg,ug->up", weights[None], leans.astype(np.float64))[0]
         shifts[items == UNKNOWN] = 0
+        if self.usual_fall is not None:
+            given = scores.astype(np.float32).astype(np.float64)
+            fall = own if (own := float(falls(given[None], self.k)[0])) > 0 else self.usual_fall
+            after = given / fall + shifts
+            places = (-after).argsort(kind="stable")[:k]
+            return places, after[places] * fall
         ladder = relevance(len(items), self.k)
         after = ladder + shifts
         places = (-after).argsort(kind="stable")[:k]
@@ -272,9 +287,8 @@ class _CorrectedModel(Model):
         self, correction: ListCorrection, user: int, items: Ints, scores: Floats, k: int
     ) -> tuple[Ints, Floats]:
         if correction.consent[user] and len(items):
-            asked = Candidates(np.array([user]), items[None], scores[None])
-            places, corrected = correction.rerank(asked, k)
-            return items[places[0]], corrected[0]
+            places, corrected = correction.rerank_one(user, items, scores, k)
+            return items[places], corrected
         # The pull is padded as in a batch, so that its sums round alike.
         k = min(k, self.shape[1])
         padded = top_k.empty_lists(1, self._candidates(k))
