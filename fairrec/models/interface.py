@@ -128,6 +128,8 @@ class Task:
     """A row for each item number, as in `Dataset.item_table`."""
     repeats: bool | None = None
     """Whether lists should hold items that the user has had. None learns it from the rows."""
+    split_by_time: bool = True
+    """Whether the validation rows are later than the training rows, if rows have times."""
     start: Start | None = None
     """With it, `fit` searches nothing, and both `fit` and `refit` may take fewer steps."""
 

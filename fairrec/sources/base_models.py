@@ -34,6 +34,7 @@ class BaseModels:
             *(spec.objective, spec.model, spec.k, spec.split.seed, pick_device(spec.device)),
             items=dataset.item_table().slice(0, dataset.n_items),
             repeats=bool(spec.repeats),
+            split_by_time=spec.split.by == "time",
         )
         self.chosen: dict[str, float] = {}
         if start:

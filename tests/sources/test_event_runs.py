@@ -183,3 +183,12 @@ def test_a_user_with_no_event_in_the_window_is_corrected_by_their_live_events(bo
         [idle, "new"], 10, exclude_seen=False, recent={idle: events, "new": events}
     )
     assert known["items"] == new["items"]
+
+
+def test_with_a_random_split_the_blend_is_no_worse_than_least_squares(board):
+    def ndcg(kind):
+        model = SPEC.model.model_dump(exclude_unset=True) | {"kind": kind}
+        settings = {"attribute": None, "split": {"by": "random"}, "refit": False, "model": model}
+        return train(board, spec_of("mf", objective="ranking", **settings)).result.test.ndcg
+
+    assert ndcg("blend") >= 0.99 * ndcg("factors")

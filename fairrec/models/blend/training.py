@@ -51,7 +51,8 @@ def fit(split: Learnable, task: Task, on_step: OnStep) -> tuple[Blend, dict[str,
             chosen |= repeats.learn_slopes(data.repeat_features[asked], returned[asked])
     wanted = Seen.from_counts(*gather(panel.wanted, users))
     cases = [Case(data.with_habits(chosen).of_users(users), factors.user_factors[users], wanted)]
-    cases += _next_events(split.both, users, data, factors)
+    if task.split_by_time:  # Otherwise most last events are training rows, which the parts know.
+        cases += _next_events(split.both, users, data, factors)
     allowed = data.has_rows if panel.allowed is None else data.has_rows & panel.allowed
     timed = data.history.time is not None
     search = Search(factors.item_factors, data.neighbours, data.trends, allowed, task.k, timed)
