@@ -189,6 +189,8 @@ def test_with_a_random_split_the_blend_is_no_worse_than_least_squares(board):
     def ndcg(kind):
         model = SPEC.model.model_dump(exclude_unset=True) | {"kind": kind}
         settings = {"attribute": None, "split": {"by": "random"}, "refit": False, "model": model}
+        # Only the blend weighs kinds, and NDCG counts every viewed job alike.
+        settings["event_weights"] = {"save": 0.01, "apply": 0.01}
         return train(board, spec_of("mf", objective="ranking", **settings)).result.test.ndcg
 
     assert ndcg("blend") >= 0.99 * ndcg("factors")

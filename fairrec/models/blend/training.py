@@ -54,7 +54,7 @@ def fit(split: Learnable, task: Task, on_step: OnStep) -> tuple[Blend, dict[str,
     if task.split_by_time:  # Otherwise most last events are training rows, which the parts know.
         cases += _next_events(split.both, users, data, factors)
     allowed = data.has_rows if panel.allowed is None else data.has_rows & panel.allowed
-    timed = data.history.time is not None
+    timed = data.history.time is not None and task.split_by_time
     search = Search(factors.item_factors, data.neighbours, data.trends, allowed, task.k, timed)
     new_share = float(np.mean(~data.has_rows[panel.wanted.item]))
     chosen |= search.best(cases).parts() | {"new_item_share": max(new_share, LEAST_NEW_SHARE)}
