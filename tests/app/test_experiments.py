@@ -9,6 +9,8 @@ import pytest
 
 from fairrec.data.sample import write_sample
 
+pytestmark = pytest.mark.one_stack
+
 QUICK = {"assume_consent": True, "model": {"factors": 4, "regularisation": 5, "max_steps": 10}}
 
 

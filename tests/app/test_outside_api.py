@@ -16,6 +16,8 @@ from tests.candidates import as_lists, assert_same_lists, candidates_for
 from tests.servers import eventually
 from tests.service import FAIR, QUICK, erase, path_of, refusal
 
+pytestmark = pytest.mark.one_stack
+
 STRICT = {"method": "posterior", "tolerance": 0.001, **FAIR}
 
 

@@ -16,6 +16,8 @@ from tests.app.test_console import page_of, signed_in
 from tests.app.test_reach_api import new_key, operations
 from tests.service import FAIR, QUICK, path_of
 
+pytestmark = pytest.mark.one_stack
+
 NAMES = {"F": "Group-Ash", "M": "Group-Birch"}
 SETTINGS = ".k", ".list_length", ".tolerance"
 LEAKS = re.compile("|".join([*NAMES.values(), r"\b[0-9a-f]{64}\b"]))

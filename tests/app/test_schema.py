@@ -10,6 +10,8 @@ import pytest
 
 from tests.service import FAIR, QUICK, Api, new_stack
 
+pytestmark = pytest.mark.one_stack
+
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance"
 CHECKS += ",response_schema_conformance"
 
@@ -44,7 +46,6 @@ def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(
     assert int(re.search(r"Tested: (\d+)", done.stdout)[1]) > 50
 
 
-@pytest.mark.one_stack
 def test_the_examples_of_runs_work_on_the_sample(api, small_dataset):
     body = api.get("/openapi.json").json()["paths"]["/v1/runs"]["post"]["requestBody"]
     examples = body["content"]["application/json"]["examples"].values()
@@ -54,7 +55,6 @@ def test_the_examples_of_runs_work_on_the_sample(api, small_dataset):
         assert api.finish(api.post("/v1/runs", json=json.loads(request)))["result"]["test"]["dp"]
 
 
-@pytest.mark.one_stack
 def test_the_docs_page_needs_no_other_host(service):
     stranger = Api(service.url)
     links = re.findall(r'(?:src|href)="([^"]+)"', stranger.get("/docs").text)
