@@ -130,13 +130,18 @@ def _view(alias: Alias, caller: Caller, catalogue: Catalogue | None = None) -> A
     return view
 
 
+def _deciding_check(view: AliasView) -> LatestCheck | None:
+    """The latest check, if it came to a verdict on what is served today."""
+    check = view.latest_check
+    return check if check and not check.outdated and check.verdict != "inconclusive" else None
+
+
 def _warnings(view: AliasView, judged_items: int) -> Iterator[str]:
     check, refresh = view.latest_check, view.latest_refresh
     if check and check.alarm:
         yield "A check of what was really served has failed, and none has passed since."
-    is_checked = check and not check.outdated and check.verdict != "inconclusive"
     many = view.unavailable_items > UNAVAILABLE_SHARE * judged_items
-    if many and "lists" in view.serves and not is_checked:
+    if many and "lists" in view.serves and not _deciding_check(view):
         yield (
             f"{view.unavailable_items:,} items are unavailable, which is a large part of those "
             "that the run was judged on. Its verdict may not describe the lists that are served "
@@ -150,7 +155,7 @@ def _warnings(view: AliasView, judged_items: int) -> Iterator[str]:
 
 
 def _expiry_warnings(view: AliasView, catalogue: Catalogue, judged: datetime | None) -> list[str]:
-    if (check := view.latest_check) and not check.outdated and check.verdict != "inconclusive":
+    if check := _deciding_check(view):
         judged = check.created_at
     if judged is None or (is_open := catalogue.available_at(None)) is None:
         return []
